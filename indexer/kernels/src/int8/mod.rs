@@ -1,0 +1,228 @@
+//! Products of unsigned 8-bit rows with a signed 8-bit matrix.
+//!
+//! AVX2 multiplies bytes into 16-bit sums, which overflow at full range. Instead of giving up a
+//! bit of every value, each matrix row is scaled so that no input can overflow the four weights
+//! that share a 16-bit lane. That is exact, and saves half of the widening instructions. Other
+//! CPUs multiply the same integers with their dot-product instructions, through `rten-gemm`.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+
+use bytemuck::{Pod, Zeroable};
+use rayon::prelude::*;
+use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix};
+use rten_simd::SimdOp;
+use rten_tensor::Matrix;
+use rten_vecmath::{MinMax, Quantize};
+
+use crate::vectorized;
+
+/// Inputs are taken in runs of this many; rows are padded to whole runs.
+const RUN: usize = 8;
+/// The positions within a run that share a 16-bit sum.
+const LANES: [[usize; 4]; 2] = [[0, 1, 4, 5], [2, 3, 6, 7]];
+/// The bound on a lane's positive (or negative) weights. Rounding adds at most 2, and 128 × 255
+/// fits in an `i16`.
+const LANE_LIMIT: f32 = 126.0;
+
+/// How to read a row of codes: `value = code × scale + offset`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
+#[repr(C)]
+pub struct Quantization {
+    /// The distance between neighbouring codes.
+    pub scale: f32,
+    /// The value of code 0.
+    pub offset: f32,
+}
+
+/// Spreads `values` over the 256 codes, keeping zero exact.
+pub fn quantize(values: &[f32], codes: &mut [u8]) -> Quantization {
+    let (low, high) = MinMax::new(values).dispatch();
+    let (low, high) = (low.min(0.0), high.max(0.0));
+    let scale = ((high - low) / 255.0).max(1e-30);
+    let zero = (-low / scale).round();
+    // SAFETY: `Quantize` writes only initialised bytes through this view.
+    let codes = unsafe { &mut *(std::ptr::from_mut(codes) as *mut [std::mem::MaybeUninit<u8>]) };
+    Quantize::new(values, codes, 1.0 / scale, zero as u8).dispatch();
+    Quantization { scale, offset: -zero * scale }
+}
+
+/// What turns the integer sums of each output back into values.
+struct Outputs {
+    scales: Vec<f32>,
+    weight_sums: Vec<f32>,
+    bias: Vec<f32>,
+}
+
+impl Outputs {
+    #[inline(always)]
+    fn restore(&self, row: Quantization, first: usize, sums: &[i32], values: &mut [f32]) {
+        let range = first..first + values.len();
+        let (scales, weight_sums) = (&self.scales[range.clone()], &self.weight_sums[range.clone()]);
+        let (bias, sums) = (&self.bias[range], &sums[..values.len()]);
+        for i in 0..values.len() {
+            let product = sums[i] as f32 * row.scale + weight_sums[i] * row.offset;
+            values[i] = product * scales[i] + bias[i];
+        }
+    }
+}
+
+enum Packed {
+    #[cfg(target_arch = "x86_64")]
+    Avx2(avx2::Panels),
+    Library(PackedBMatrix<i8>),
+}
+
+/// A matrix `W` of one row per output, quantised for many products `X Wᵀ + bias`.
+pub struct Int8Matrix {
+    packed: Packed,
+    outputs: Outputs,
+    inputs: usize,
+}
+
+impl Int8Matrix {
+    /// Quantises and packs `weights`, which holds `inputs` values per output.
+    pub fn new(weights: &[f32], inputs: usize, bias: Option<Vec<f32>>) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if avx2::is_best() {
+            let pack = |codes: &[i8], width| Packed::Avx2(avx2::Panels::new(codes, width));
+            return Self::packed_by(weights, inputs, bias, pack);
+        }
+        Self::packed_by(weights, inputs, bias, pack_for_library)
+    }
+
+    fn packed_by(
+        weights: &[f32],
+        inputs: usize,
+        bias: Option<Vec<f32>>,
+        pack: impl Fn(&[i8], usize) -> Packed,
+    ) -> Self {
+        let (count, width) = (weights.len() / inputs, inputs.next_multiple_of(RUN));
+        let mut codes = vec![0; count * width];
+        let (scales, weight_sums) = (weights.par_chunks(inputs).zip(codes.par_chunks_mut(width)))
+            .with_min_len(64)
+            .map(|(weights, codes)| quantize_weights(weights, codes))
+            .unzip();
+        let bias = bias.unwrap_or_else(|| vec![0.0; count]);
+        assert_eq!(bias.len(), count);
+        Self { packed: pack(&codes, width), outputs: Outputs { scales, weight_sums, bias }, inputs }
+    }
+
+    /// The length of a quantised row of `inputs` values.
+    pub fn padded(inputs: usize) -> usize {
+        inputs.next_multiple_of(RUN)
+    }
+
+    /// One row of outputs for each row of `inputs` values, which is quantised on its own.
+    pub fn multiply(&self, rows: &[f32]) -> Vec<f32> {
+        let width = Self::padded(self.inputs);
+        let mut codes = vec![0; rows.len() / self.inputs * width];
+        let steps: Vec<_> = (rows.par_chunks(self.inputs).zip(codes.par_chunks_mut(width)))
+            .with_min_len(64)
+            .map(|(row, codes)| quantize(row, &mut codes[..self.inputs]))
+            .collect();
+        self.multiply_codes(&codes, &steps)
+    }
+
+    /// Like [`Self::multiply`], for rows already [`quantize`]d and [`Self::padded`].
+    pub fn multiply_codes(&self, codes: &[u8], rows: &[Quantization]) -> Vec<f32> {
+        let (width, outputs) = (Self::padded(self.inputs), self.outputs.scales.len());
+        assert_eq!(codes.len(), rows.len() * width);
+        if rows.is_empty() || outputs == 0 {
+            return Vec::new();
+        }
+        let packed = match &self.packed {
+            #[cfg(target_arch = "x86_64")]
+            Packed::Avx2(panels) => return panels.multiply(codes, rows, &self.outputs),
+            Packed::Library(packed) => GemmInputB::Packed(packed),
+        };
+        let mut sums = vec![0; rows.len() * outputs];
+        let codes = GemmInputA::Unpacked(Matrix::from_data([rows.len(), width], codes));
+        GemmExecutor::<u8, i8, i32>::new()
+            .gemm(&mut sums, codes, packed, GemmOptions::default())
+            .expect("the shapes agree");
+        let mut values = vec![0.0; sums.len()];
+        (values.par_chunks_mut(outputs).zip(sums.par_chunks(outputs)).zip(rows))
+            .with_min_len(32)
+            .for_each(|((values, sums), &row)| {
+                vectorized(
+                    #[inline(always)]
+                    || self.outputs.restore(row, 0, sums, values),
+                );
+            });
+        values
+    }
+}
+
+fn pack_for_library(codes: &[i8], width: usize) -> Packed {
+    let matrix = Matrix::from_data([codes.len() / width, width], codes);
+    Packed::Library(GemmExecutor::<u8, i8, i32>::new().prepack_b(matrix.transposed()))
+}
+
+/// Returns the row's scale and the sum of its codes.
+fn quantize_weights(weights: &[f32], codes: &mut [i8]) -> (f32, f32) {
+    vectorized(
+        #[inline(always)]
+        || {
+            let (runs, rest) = weights.as_chunks::<RUN>();
+            let last: [f32; RUN] = std::array::from_fn(|i| rest.get(i).copied().unwrap_or(0.0));
+            // Non-negative floats order like their bits, and an integer maximum vectorises.
+            let widest = runs.iter().map(widest_lane).fold(widest_lane(&last), u32::max);
+            let scale = (f32::from_bits(widest) / LANE_LIMIT).max(1e-30);
+            let mut sum = 0;
+            for (code, weight) in codes.iter_mut().zip(weights) {
+                // Adding 1.5 × 2²³ leaves the rounded integer in the low bits.
+                *code = (weight * (1.0 / scale) + 12_582_912.0).to_bits() as i8;
+                sum += i32::from(*code);
+            }
+            (scale, sum as f32)
+        },
+    )
+}
+
+/// The bits of the largest sum of one sign among the lanes of `run`.
+#[inline(always)]
+fn widest_lane(run: &[f32; RUN]) -> u32 {
+    let mut widest = 0;
+    for [a, b, c, d] in LANES {
+        let sum = (run[a] + run[c]) + (run[b] + run[d]);
+        let size = (run[a].abs() + run[c].abs()) + (run[b].abs() + run[d].abs());
+        widest = widest.max((0.5 * (size + sum.abs())).to_bits());
+    }
+    widest
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{dot, random_values};
+
+    #[test]
+    fn both_kernels_give_the_same_close_products_in_any_batch() {
+        for (count, inputs, outputs) in [(1, 5, 1), (7, 64, 17), (203, 300, 530), (6, 1100, 48)] {
+            let (weights, bias) = (random_values(1, inputs * outputs), random_values(2, outputs));
+            let rows = random_values(3, count * inputs);
+            let matrix = Int8Matrix::new(&weights, inputs, Some(bias.clone()));
+            let library =
+                Int8Matrix::packed_by(&weights, inputs, Some(bias.clone()), pack_for_library);
+            let together = matrix.multiply(&rows);
+            assert_eq!(together, library.multiply(&rows));
+            for (row, products) in rows.chunks(inputs).zip(together.chunks(outputs)) {
+                assert_eq!(matrix.multiply(row), products);
+                for ((weights, bias), product) in weights.chunks(inputs).zip(&bias).zip(products) {
+                    let error = (dot(row, weights) + bias - product).abs();
+                    assert!(error < 0.03 * (inputs as f32).sqrt(), "{error}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn the_largest_inputs_cannot_overflow_a_lane() {
+        for sign in [1.0, -1.0] {
+            let matrix = Int8Matrix::new(&[sign; 512], 512, None);
+            let product = matrix.multiply(&[1.0; 512])[0];
+            assert!((product / (512.0 * sign) - 1.0).abs() < 0.02, "{product}");
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Norms, activations and softmax reductions.
+
+use rten_simd::ops::{BitOps, NumOps};
+use rten_simd::{Isa, SimdOp, SimdUnaryOp};
+use rten_vecmath::{
+    ApproxGelu, Exp, Gelu, MaxNum, Normalize, NormalizeOptions, Silu, Sum, SumExpSub, SumSquareSub, Tanh,
+};
+
+use crate::vectorized;
+
+/// A function applied to each value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activation {
+    /// `max(x, 0)`.
+    Relu,
+    /// GELU by the error function.
+    Gelu,
+    /// GELU by its tanh approximation.
+    GeluTanh,
+    /// `x · sigmoid(x)`.
+    Silu,
+    /// The hyperbolic tangent.
+    Tanh,
+}
+
+impl Activation {
+    /// Applies the function in place.
+    pub fn apply(self, values: &mut [f32]) {
+        match self {
+            Self::Relu => vectorized(
+                #[inline(always)]
+                || values.iter_mut().for_each(|value| *value = value.max(0.0)),
+            ),
+            Self::Gelu => Gelu {}.map_mut(values),
+            Self::GeluTanh => ApproxGelu {}.map_mut(values),
+            Self::Silu => Silu {}.map_mut(values),
+            Self::Tanh => Tanh {}.map_mut(values),
+        }
+    }
+}
+
+/// Layer norm of one row in place, or RMS norm if there is no `bias`.
+pub fn standardize(row: &mut [f32], gain: &[f32], bias: Option<&[f32]>, epsilon: f32) {
+    let length = row.len() as f32;
+    let mean = if bias.is_some() { Sum::new(row).dispatch() / length } else { 0.0 };
+    let variance = SumSquareSub::new(row, mean).dispatch() / length;
+    let options = NormalizeOptions {
+        pre_scale_bias: mean,
+        scale: 1.0 / (variance + epsilon).sqrt(),
+        element_scale: Some(gain),
+        bias: 0.0,
+        element_bias: bias,
+    };
+    Normalize::new_mut(row, options).dispatch();
+}
+
+/// Scales `vector` to unit length. Returns false, and leaves it, if it is zero or not finite.
+pub fn normalize(vector: &mut [f32]) -> bool {
+    let length = vector.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
+    let usable = length.is_normal();
+    if usable {
+        vector.iter_mut().for_each(|value| *value = (f64::from(*value) / length) as f32);
+    }
+    usable
+}
+
+/// The largest of `logits`, and the logarithm of the sum of their exponentials.
+pub fn log_sum_exp(logits: &[f32]) -> (f32, f32) {
+    let largest = MaxNum::new(logits).dispatch();
+    (largest, largest + SumExpSub::new(logits, largest).dispatch().ln())
+}
+
+/// For each column of `logits`, the mean of `values` (one per row) weighted by
+/// `count × exp(logit)`.
+pub fn soft_column_means(logits: &[f32], counts: &[u32], values: &[f32], means: &mut [f32]) {
+    struct Means<'a>(&'a [f32], &'a [u32], &'a [f32], &'a mut [f32]);
+    impl SimdOp for Means<'_> {
+        type Output = ();
+
+        #[inline(always)]
+        fn eval<I: Isa>(self, isa: I) {
+            let (Self(logits, counts, values, means), ops) = (self, isa.f32());
+            let columns = means.len();
+            for (block, means) in means.chunks_mut(ops.len()).enumerate() {
+                let start = block * ops.len();
+                let mut largest = ops.splat(f32::NEG_INFINITY);
+                for row in 0..values.len() {
+                    largest = ops.max(largest, load_up_to(isa, &logits[row * columns + start..]));
+                }
+                let (mut total, mut weighted) = (ops.zero(), ops.zero());
+                for (row, (&count, &value)) in counts.iter().zip(values).enumerate() {
+                    let logit = ops.sub(load_up_to(isa, &logits[row * columns + start..]), largest);
+                    // The floor is far below f32's precision, and keeps slow subnormals out.
+                    let weight = Exp {}.eval(isa, ops.max(logit, ops.splat(-60.0)));
+                    total = ops.mul_add(weight, ops.splat(count as f32), total);
+                    weighted = ops.mul_add(weight, ops.splat(count as f32 * value), weighted);
+                }
+                let mut sums = [[0.0; 16]; 2];
+                ops.store(weighted, &mut sums[0]);
+                ops.store(total, &mut sums[1]);
+                for (lane, mean) in means.iter_mut().enumerate() {
+                    *mean = sums[0][lane] / sums[1][lane];
+                }
+            }
+        }
+    }
+    assert!(logits.len() == values.len() * means.len() && counts.len() == values.len());
+    Means(logits, counts, values, means).dispatch();
+}
+
+/// The first vector of `values`, padded with zeros if they end sooner.
+#[inline(always)]
+fn load_up_to<I: Isa>(isa: I, values: &[f32]) -> I::F32 {
+    let ops = isa.f32();
+    if values.len() >= ops.len() { ops.load(values) } else { ops.load_pad(values).0 }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::random_values;
+
+    #[test]
+    fn soft_means_survive_logits_that_overflow_exp() {
+        let (rows, columns) = (5, 19);
+        let logits: Vec<f32> = random_values(1, rows * columns).iter().map(|v| 100.0 + 3.0 * v).collect();
+        let (counts, values) = ([1, 7, 2, 1, 3], random_values(2, rows));
+        let mut means = vec![0.0; columns];
+        soft_column_means(&logits, &counts, &values, &mut means);
+        for (column, mean) in means.into_iter().enumerate() {
+            let weight = |row: usize| f64::from(counts[row]) * f64::from(logits[row * columns + column]).exp();
+            let weighted: f64 = (0..rows).map(|row| weight(row) * f64::from(values[row])).sum();
+            assert!((weighted / (0..rows).map(weight).sum::<f64>() - f64::from(mean)).abs() < 1e-5);
+        }
+    }
+}

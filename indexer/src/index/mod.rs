@@ -1,0 +1,169 @@
+//! Nearest neighbours by cosine, from one mapped file.
+//!
+//! Each distinct vector is a *node*, with a short code, a row of links and the vector itself.
+//! A search ranks nodes by their codes, walking the graph or scanning, and rescores the best.
+
+mod build;
+mod codes;
+mod graph;
+mod health;
+mod order;
+mod ranking;
+mod search;
+
+use std::path::Path;
+
+pub use build::IndexBuilder;
+use bytemuck::{Pod, Zeroable};
+use cbdt_kernels::NIBBLE_BLOCK;
+use half::f16;
+pub use health::{GraphHealth, IndexReport};
+pub use search::{Neighbour, Search};
+
+use crate::Result;
+use crate::file::{Container, Section};
+
+/// The longest vectors that are indexed.
+pub const MAX_DIMENSION: usize = 4096;
+/// Ids stay below this.
+pub(crate) const MAX_IDS: usize = 1 << 31;
+
+/// Links per node in the graph's bottom layer, and in each upper one.
+const DEGREE: usize = 32;
+const UPPER_DEGREE: usize = 16;
+
+/// The section `shape`.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Shape {
+    dimension: u32,
+    nodes: u32,
+    /// Components per code.
+    rank: u32,
+    /// Bytes per value of a stored vector: 2 or 4.
+    value_bytes: u32,
+    /// The node that a walk starts from.
+    entry: u32,
+}
+
+enum Vectors {
+    Half(Section<f16>),
+    Single(Section<f32>),
+}
+
+/// A frozen index, mapped read-only. Opening it reads only its header.
+pub struct Index {
+    file: Container,
+    shape: Shape,
+    axes: Section<f16>,
+    steps: Section<f32>,
+    codes: Section<u8>,
+    links: Section<[u32; DEGREE]>,
+    upper_starts: Section<u32>,
+    upper_nodes: Section<u32>,
+    upper_links: Section<[u32; UPPER_DEGREE]>,
+    vectors: Vectors,
+    id_starts: Section<u32>,
+    ids: Section<u32>,
+}
+
+impl Index {
+    /// Maps the file that [`IndexBuilder::write`] made.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        Self::from_file(Container::open(path.as_ref(), None)?)
+    }
+
+    pub(crate) fn from_file(file: Container) -> Result<Self> {
+        let shape: Shape = file.get(&file.matrix("shape", 1, 1)?)[0];
+        let [dimension, nodes, rank] = [shape.dimension, shape.nodes, shape.rank].map(|size| size as usize);
+        let in_range = |size| (1..=MAX_DIMENSION).contains(&size);
+        if !in_range(dimension) || !in_range(rank) || rank % (2 * NIBBLE_BLOCK) != 0 || shape.entry >= shape.nodes {
+            return Err(file.damaged("its shape is impossible"));
+        }
+        let vectors = match shape.value_bytes {
+            2 => Vectors::Half(file.matrix("vectors", nodes, dimension)?),
+            _ => Vectors::Single(file.matrix("vectors", nodes, dimension)?),
+        };
+        file.expect_random_access(&file.section::<u8>("vectors")?);
+        let upper_nodes = file.section("upper_nodes")?;
+        Ok(Self {
+            shape,
+            axes: file.matrix("axes", rank, dimension)?,
+            steps: file.matrix("steps", rank, 1)?,
+            codes: file.matrix("codes", nodes, rank / 2)?,
+            links: file.matrix("links", nodes, 1)?,
+            upper_starts: file.section("upper_starts")?,
+            upper_links: file.matrix("upper_links", file.get(&upper_nodes).len(), 1)?,
+            upper_nodes,
+            vectors,
+            id_starts: file.matrix("id_starts", nodes + 1, 1)?,
+            ids: file.section("ids")?,
+            file,
+        })
+    }
+
+    /// The length of a vector.
+    pub fn dimension(&self) -> usize {
+        self.shape.dimension as usize
+    }
+
+    /// How many ids can be found.
+    pub fn id_count(&self) -> usize {
+        self.file.get(&self.ids).len()
+    }
+
+    /// How many different vectors there are.
+    pub fn node_count(&self) -> usize {
+        self.shape.nodes as usize
+    }
+
+    /// How many components a code has.
+    pub fn rank(&self) -> usize {
+        self.shape.rank as usize
+    }
+
+    /// The size of the file.
+    pub fn bytes(&self) -> u64 {
+        self.file.bytes()
+    }
+
+    /// The ids that share a node's vector, lowest first.
+    fn ids_of(&self, node: u32) -> Result<&[u32]> {
+        let starts = &self.file.get(&self.id_starts)[node as usize..];
+        self.file.slice(&self.ids, starts[0] as usize..starts[1] as usize)
+    }
+
+    fn row<'a, T: Pod>(&'a self, vectors: &Section<T>, node: u32) -> &'a [T] {
+        &self.file.get(vectors)[node as usize * self.dimension()..][..self.dimension()]
+    }
+
+    fn vector(&self, node: u32) -> Vec<f32> {
+        match &self.vectors {
+            Vectors::Half(vectors) => self.row(vectors, node).iter().map(|value| value.to_f32()).collect(),
+            Vectors::Single(vectors) => self.row(vectors, node).to_vec(),
+        }
+    }
+
+    fn similarity(&self, node: u32, query: &[f32]) -> f32 {
+        match &self.vectors {
+            Vectors::Half(vectors) => cbdt_kernels::dot_f16(self.row(vectors, node), query),
+            Vectors::Single(vectors) => cbdt_kernels::dot(self.row(vectors, node), query),
+        }
+    }
+
+    fn prefetch_vector(&self, node: u32) {
+        match &self.vectors {
+            Vectors::Half(vectors) => cbdt_kernels::prefetch(self.row(vectors, node)),
+            Vectors::Single(vectors) => cbdt_kernels::prefetch(self.row(vectors, node)),
+        }
+    }
+}
+
+/// `vector` scaled to unit length, or an error that names its `row`.
+pub(crate) fn unit_vector(vector: &[f32], dimension: usize, row: usize) -> Result<Vec<f32>> {
+    if vector.len() != dimension {
+        return Err(crate::Error::Dimension { row, found: vector.len(), expected: dimension });
+    }
+    let mut unit = vector.to_vec();
+    if cbdt_kernels::normalize(&mut unit) { Ok(unit) } else { Err(crate::Error::BadVector { row }) }
+}

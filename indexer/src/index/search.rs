@@ -1,0 +1,260 @@
+//! The search. Both of its stages decide per query when to stop, so there is nothing to tune.
+
+use cbdt_kernels::{nibble_products, prefetch};
+use rayon::prelude::*;
+
+use super::codes::CodedQuery;
+use super::ranking::Ranking;
+use super::{DEGREE, Index, UPPER_DEGREE, unit_vector};
+use crate::Result;
+
+/// A smaller k is searched as if it were this, so that the stopping rules have enough to go on.
+const MIN_K: usize = 64;
+/// The walk beats the scan above this many nodes per neighbour asked for.
+const WALK_NODES_PER_K: usize = 80;
+/// Nodes whose links are followed together, so that their cache misses overlap.
+const EXPANSIONS: usize = 8;
+/// A walk that has met one in this many nodes turns into a scan.
+const WALK_SHARE: usize = 3;
+/// Nodes rescored between two looks at the stopping rule.
+const RESCORE_ROUND: usize = 32;
+static K: std::sync::LazyLock<[f32; 5]> = std::sync::LazyLock::new(|| {
+    [("FIRST", 1.0), ("GROW", 4.0), ("TOL", 0.0), ("Z", 2.5), ("AHEAD", 2.0)].map(|(n, d)| std::env::var(n).map_or(d, |v| v.parse().unwrap()))
+});
+
+/// How the nearest vectors are looked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Search {
+    /// [`Self::Walk`] or [`Self::Scan`], whichever is faster for this index's size and k.
+    #[default]
+    Auto,
+    /// Walk the graph, and rescore the best codes met.
+    Walk,
+    /// Read every code, and rescore the best.
+    Scan,
+    /// Compare with every stored vector.
+    Exhaustive,
+}
+
+/// One result of a search.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Neighbour {
+    /// The vector's id; in a memory, the case's.
+    pub id: u32,
+    /// Its cosine with the query.
+    pub similarity: f32,
+}
+
+impl Neighbour {
+    /// Keeps the `k` most similar, in order; ties go to the lowest id.
+    pub fn keep_best(neighbours: &mut Vec<Self>, k: usize) {
+        neighbours.sort_by(|a, b| b.similarity.total_cmp(&a.similarity).then(a.id.cmp(&b.id)));
+        neighbours.truncate(k);
+    }
+}
+
+/// (similarity, node)
+type Scored = (f32, u32);
+
+/// Moves the `k` most similar to the front, and returns the last one's similarity.
+fn kth_best(scored: &mut [Scored], k: usize) -> f32 {
+    scored.select_nth_unstable_by(k.min(scored.len()) - 1, |a, b| b.0.total_cmp(&a.0)).1.0
+}
+
+impl Index {
+    /// The `k` ids nearest to `query` (all, if there are fewer), nearest first. Ties go to the lowest id.
+    pub fn search(&self, query: &[f32], k: usize, how: Search) -> Result<Vec<Neighbour>> {
+        self.search_row(query, 0, k, how)
+    }
+
+    /// [`Self::search`] for each query, in parallel.
+    pub fn search_batch(&self, queries: &[impl AsRef<[f32]> + Sync], k: usize, how: Search) -> Result<Vec<Vec<Neighbour>>> {
+        let search = |(row, query): (usize, &_)| self.search_row(AsRef::as_ref(query), row, k, how);
+        queries.par_iter().enumerate().map(search).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    /// What [`Search::Auto`] does for this `k`.
+    pub fn best_search(&self, k: usize) -> Search {
+        if self.node_count() / WALK_NODES_PER_K > k.max(MIN_K) { Search::Walk } else { Search::Scan }
+    }
+
+    fn search_row(&self, query: &[f32], row: usize, k: usize, how: Search) -> Result<Vec<Neighbour>> {
+        let query = unit_vector(query, self.dimension(), row)?;
+        if k == 0 {
+            return Ok(Vec::new());
+        }
+        let how = if how == Search::Auto { self.best_search(k) } else { how };
+        let wanted = k.max(MIN_K);
+        if how == Search::Exhaustive || wanted >= self.node_count() / 2 {
+            let all = (0..self.shape.nodes).map(|node| (self.similarity(node, &query), node));
+            return self.best_ids(all.collect(), k);
+        }
+        let coded = CodedQuery::new(&query, self.file.get(&self.axes), self.file.get(&self.steps));
+        let mut searcher = Searcher::new(self, &coded);
+        if how == Search::Scan || !searcher.walk(wanted)? {
+            searcher.scan();
+        }
+        self.best_ids(searcher.rescore(&query, wanted), k)
+    }
+
+    fn best_ids(&self, mut scored: Vec<Scored>, k: usize) -> Result<Vec<Neighbour>> {
+        if scored.iter().any(|(similarity, _)| !similarity.is_finite()) {
+            return Err(self.file.damaged("a stored vector is not finite"));
+        }
+        let bar = kth_best(&mut scored, k);
+        scored.retain(|&(similarity, _)| similarity >= bar);
+        scored.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+        let mut neighbours: Vec<Neighbour> = Vec::with_capacity(scored.len());
+        for (similarity, node) in scored {
+            if neighbours.get(k - 1).is_some_and(|last| last.similarity > similarity) {
+                break;
+            }
+            neighbours.extend(self.ids_of(node)?.iter().take(k).map(|&id| Neighbour { id, similarity }));
+        }
+        Neighbour::keep_best(&mut neighbours, k);
+        Ok(neighbours)
+    }
+}
+
+/// The state of one query.
+struct Searcher<'a> {
+    index: &'a Index,
+    query: &'a CodedQuery,
+    codes: &'a [u8],
+    /// One bit per node.
+    met: Vec<u64>,
+    ranking: Ranking,
+}
+
+impl<'a> Searcher<'a> {
+    fn new(index: &'a Index, query: &'a CodedQuery) -> Self {
+        let (codes, met) = (index.file.get(&index.codes), vec![0; index.node_count().div_ceil(64)]);
+        Self { index, query, codes, met, ranking: Ranking::new(query) }
+    }
+
+    /// Ranks those of `nodes` not met before. There are at most `EXPANSIONS` rows of links.
+    #[inline]
+    fn meet(&mut self, rows: &[&[u32]]) -> Result<()> {
+        let (mut fresh, mut count) = ([0; EXPANSIONS * DEGREE], 0);
+        for &node in rows.iter().copied().flatten() {
+            if node >= self.index.shape.nodes {
+                return Err(self.index.file.damaged("a link leads outside the graph"));
+            }
+            let (word, bit) = (&mut self.met[node as usize / 64], 1 << (node % 64));
+            fresh[count % fresh.len()] = node;
+            count += usize::from(*word & bit == 0);
+            *word |= bit;
+        }
+        let width = self.query.weights.len() / 2;
+        fresh[..count].iter().for_each(|&node| prefetch(&self.codes[node as usize * width..][..width]));
+        self.rank(&fresh[..count]);
+        Ok(())
+    }
+
+    #[inline]
+    fn rank(&mut self, nodes: &[u32]) {
+        let products = &mut [0; EXPANSIONS * DEGREE][..nodes.len()];
+        nibble_products(self.codes, &self.query.weights, nodes, products);
+        self.ranking.extend(nodes, products);
+    }
+
+    /// Ranks every node not met yet.
+    fn scan(&mut self) {
+        let mut nodes = Vec::with_capacity(64);
+        self.ranking.entries.reserve(self.index.node_count());
+        for word in 0..self.met.len() {
+            let (first, met) = (word as u32 * 64, self.met[word]);
+            nodes.clear();
+            nodes.extend(first..self.index.shape.nodes.min(first + 64));
+            if met != 0 {
+                nodes.retain(|node| met >> (node % 64) & 1 == 0);
+            }
+            self.rank(&nodes);
+        }
+    }
+
+    /// Goes greedily down the upper layers, meeting nodes ever nearer to the query.
+    fn descend(&mut self) -> Result<()> {
+        let (index, file) = (self.index, &self.index.file);
+        self.meet(&[&[index.shape.entry]])?;
+        let mut best = self.ranking.entries[0];
+        for bounds in file.get(&index.upper_starts).windows(2).rev() {
+            let layer = bounds[0] as usize..bounds[1] as usize;
+            let (nodes, links) = (file.slice(&index.upper_nodes, layer.clone())?, file.slice(&index.upper_links, layer)?);
+            while let Ok(row) = nodes.binary_search(&best.node) {
+                let known = self.ranking.entries.len();
+                self.meet(&[&links[row][..UPPER_DEGREE]])?;
+                match self.ranking.entries[known..].iter().max_by_key(|entry| entry.product) {
+                    Some(&next) if next.product > best.product => best = next,
+                    _ => break,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Follows the links of the best nodes, in growing rounds, until a round finds nothing new
+    /// among the best `k`. Returns false if it gives up because a scan is cheaper.
+    fn walk(&mut self, k: usize) -> Result<bool> {
+        self.descend()?;
+        let links = self.index.file.get(&self.index.links);
+        let (mut expanded, mut goal) = (Vec::with_capacity(4 * k), (k as f32 * K[0]) as usize);
+        let finished = loop {
+            let known = self.ranking.entries.len();
+            while expanded.len() < goal {
+                let mut rows: [&[u32]; EXPANSIONS] = [&[]; EXPANSIONS];
+                for row in &mut rows {
+                    let Some(number) = self.ranking.take() else { break };
+                    expanded.push(number);
+                    *row = &links[self.ranking.entries[number as usize].node as usize];
+                    prefetch(row);
+                }
+                if rows[0].is_empty() {
+                    break;
+                }
+                self.meet(&rows)?;
+            }
+            if expanded.len() < goal || self.ranking.entries.len() > self.index.node_count() / WALK_SHARE {
+                break false;
+            }
+            let mut products: Vec<i32> = expanded.iter().map(|&number| self.ranking.entries[number as usize].product).collect();
+            let bar = *products.select_nth_unstable(expanded.len() - k).1;
+            if self.ranking.entries[known..].iter().filter(|entry| entry.product >= bar).count() <= K[2] as usize {
+                break true;
+            }
+            goal += goal / K[1] as usize;
+        };
+        self.ranking.put_back(&expanded);
+        Ok(finished)
+    }
+
+    /// Computes true similarities, best code first. It learns the codes' error for this query as
+    /// it goes, and stops where a node would need an unlikely error to reach the best `k`.
+    fn rescore(mut self, query: &[f32], k: usize) -> Vec<Scored> {
+        let mut scored = Vec::with_capacity(4 * k);
+        let (mut errors, mut squares, mut round) = (0.0, 0.0, Vec::with_capacity(k + RESCORE_ROUND));
+        let ahead = K[4] as usize;
+        loop {
+            let size = RESCORE_ROUND.max(scored.len() / 8) + if scored.is_empty() { k } else { 0 };
+            round.clear();
+            round.extend(std::iter::from_fn(|| self.ranking.take()).take(size));
+            let entry = |place: usize| round.get(place).map(|&number| self.ranking.entries[number as usize]);
+            let mut estimate = 0.0;
+            for (place, current) in (0..).map_while(entry).enumerate() {
+                if let Some(later) = entry(place + ahead) {
+                    self.index.prefetch_vector(later.node);
+                }
+                let similarity = self.index.similarity(current.node, query);
+                estimate = f64::from(current.product) * f64::from(self.query.unit);
+                errors += f64::from(similarity) - estimate;
+                squares += (f64::from(similarity) - estimate).powi(2);
+                scored.push((similarity, current.node));
+            }
+            let mean = errors / scored.len() as f64;
+            let deviation = (squares / scored.len() as f64 - mean * mean).max(0.0).sqrt();
+            if round.len() < size || estimate + mean + f64::from(K[3]) * deviation < f64::from(kth_best(&mut scored, k)) {
+                return scored;
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Collects one shard's cases and writes its files.
+
+use std::ops::Range;
+
+use super::manifest::shard_file;
+use super::writer::{MemoryWriter, Receipt, receipt_file, sources_file};
+use super::{Counts, VectorEncoding, table};
+use crate::file::SectionData;
+use crate::index::unit_vector;
+use crate::{Error, Result};
+
+/// A case to store. Its lists have one entry per distinct hypothesis.
+#[derive(Clone, Debug, Default)]
+pub struct NewCase {
+    /// The pair's position in the corpus.
+    pub id: u32,
+    /// Not empty.
+    pub source: String,
+    /// The source's reference translation.
+    pub reference: String,
+    /// The embedding of the source.
+    pub source_vector: Vec<f32>,
+    /// The distinct hypotheses.
+    pub hypotheses: Vec<String>,
+    /// How often each was drawn; at least once.
+    pub counts: Vec<u32>,
+    /// `None` if they are unknown.
+    pub log_probs: Option<Vec<f32>>,
+    /// One list per metric of the memory.
+    pub rewards: Vec<Vec<f32>>,
+    /// Their embeddings, one after another; empty if the memory stores none.
+    pub vectors: Vec<f32>,
+}
+
+/// One shard in the making. Nothing is on disk until [`Self::finish`].
+pub struct ShardWriter<'a> {
+    memory: &'a MemoryWriter,
+    ids: Range<u32>,
+    cases: Vec<NewCase>,
+    vectors: Vec<Vec<u8>>,
+}
+
+impl<'a> ShardWriter<'a> {
+    pub(super) fn new(memory: &'a MemoryWriter, ids: Range<u32>) -> Self {
+        Self { memory, ids, cases: Vec::new(), vectors: Vec::new() }
+    }
+
+    /// Adds a case. Ids must ascend; one that is skipped is a pair left out.
+    pub fn push(&mut self, mut case: NewCase) -> Result<()> {
+        self.check(&case).map_err(|problem| Error::BadCase { id: case.id, problem })?;
+        let (settings, row) = (self.memory.settings(), case.id as usize);
+        unit_vector(&case.source_vector, settings.dimension, row)?;
+        let mut vectors = Vec::with_capacity(case.vectors.len());
+        for vector in std::mem::take(&mut case.vectors).chunks(settings.dimension) {
+            vectors.extend(unit_vector(vector, settings.dimension, row)?);
+        }
+        self.vectors.push(match (settings.hypothesis_vectors, self.memory.basis()) {
+            (VectorEncoding::Codes, Some(basis)) => basis.encode(&vectors),
+            (VectorEncoding::Codes, None) => return Err(Error::Lacks { what: "basis yet".into() }),
+            _ => bytemuck::cast_slice(&vectors).to_vec(),
+        });
+        self.cases.push(case);
+        Ok(())
+    }
+
+    fn check(&self, case: &NewCase) -> Result<(), &'static str> {
+        let (settings, count) = (self.memory.settings(), case.hypotheses.len());
+        let width = if settings.hypothesis_vectors == VectorEncoding::None { 0 } else { settings.dimension };
+        let mut lists = case.rewards.iter().chain(&case.log_probs);
+        if !self.ids.contains(&case.id) || self.cases.last().is_some_and(|last| last.id >= case.id) {
+            Err("its id is outside the shard or out of order")
+        } else if case.source.is_empty() {
+            Err("its source is empty")
+        } else if case.rewards.len() != settings.metrics.len() {
+            Err("it needs one list of rewards per metric")
+        } else if case.counts.len() != count || case.vectors.len() != count * width || lists.any(|list| list.len() != count) {
+            Err("its lists differ in length")
+        } else if case.counts.contains(&0) || !case.rewards.iter().flatten().all(|reward| reward.is_finite()) {
+            Err("a count is zero or a reward is not finite")
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Writes the files, and last a receipt by which a resumed build knows them.
+    pub fn finish(self) -> Result<Counts> {
+        let Self { memory, ids, cases, vectors } = &self;
+        let (settings, name) = (memory.settings(), |kind: &str| shard_file(ids.start, kind));
+        let write_table = |writer: &mut (dyn std::io::Write + Send)| table::write(writer, cases, &settings.metrics);
+        let mut files = vec![memory.publisher.publish(&name("parquet"), write_table)?, self.write_cases()?];
+        for metric in 0..settings.metrics.len() {
+            let rewards = SectionData::from_pieces("rewards", cases.iter().map(|case| &case.rewards[metric][..]));
+            files.push(memory.publish(&name(&format!("rewards{metric}")), &[rewards])?);
+        }
+        if settings.hypothesis_vectors != VectorEncoding::None {
+            let vectors = SectionData::from_pieces("vectors", vectors.iter().map(Vec::as_slice));
+            files.push(memory.publish(&name("vectors"), &[vectors])?);
+        }
+        let case_ids: Vec<u32> = cases.iter().map(|case| case.id).collect();
+        let sources = SectionData::from_pieces("vectors", cases.iter().map(|case| &case.source_vector[..]));
+        let sources = memory.publish(&sources_file(ids.start), &[SectionData::new("ids", &case_ids), sources])?;
+
+        let counts = Counts {
+            cases: cases.len() as u64,
+            hypotheses: cases.iter().map(|case| case.counts.len() as u64).sum(),
+            samples: cases.iter().flat_map(|case| &case.counts).map(|&count| u64::from(count)).sum(),
+            shard_bytes: files.iter().map(|file| file.bytes).sum(),
+        };
+        memory.publisher.publish_json(&receipt_file(ids.start), &Receipt { counts, files, sources })?;
+        Ok(counts)
+    }
+
+    fn write_cases(&self) -> Result<crate::FileRecord> {
+        let (mut starts, mut counts, mut texts) = (vec![0], Vec::<u32>::new(), Vec::<&String>::new());
+        let (mut cases, left_out) = (self.cases.iter().peekable(), NewCase::default());
+        for id in self.ids.clone() {
+            let case = cases.next_if(|case| case.id == id).unwrap_or(&left_out);
+            texts.extend([&case.source, &case.reference].into_iter().chain(&case.hypotheses));
+            counts.extend(&case.counts);
+            starts.push(counts.len() as u64);
+        }
+        let mut text_starts = vec![0];
+        texts.iter().for_each(|text| text_starts.push(text_starts[text_starts.len() - 1] + text.len() as u64));
+        let sections = [
+            SectionData::new("starts", &starts),
+            SectionData::new("counts", &counts),
+            SectionData::new("text_starts", &text_starts),
+            SectionData::from_pieces("texts", texts.iter().map(|text| text.as_bytes())),
+        ];
+        self.memory.publish(&shard_file(self.ids.start, "cases"), &sections)
+    }
+}

@@ -1,0 +1,45 @@
+//! Hypotheses → rewards → vectors, for a few pairs at a time.
+
+use cbdt_indexer::NewCase;
+use rayon::prelude::*;
+
+use super::hypotheses::Drawn;
+use crate::distinct::Distinct;
+use crate::input::Pair;
+use crate::{Encoder, Metric, Result, Timings};
+
+pub(super) struct CaseMaker<'a> {
+    pub pairs: &'a [Pair],
+    pub metrics: &'a [Metric],
+    pub encoder: &'a Encoder,
+    pub timings: &'a Timings,
+}
+
+impl CaseMaker<'_> {
+    pub fn make(&self, ids: &[u32], drawn: Vec<Drawn>) -> Result<Vec<NewCase>> {
+        let rewarded = ids.par_iter().zip(drawn).map(|(&id, drawn)| self.rewarded(id, drawn));
+        let mut cases: Vec<NewCase> = self.timings.time("rewards", || rewarded.collect());
+
+        let texts: Vec<Vec<_>> = cases.iter().map(|case| case.hypotheses.iter().chain([&case.source]).collect()).collect();
+        let vectors = self.timings.time("embed", || self.encoder.embed_groups(&texts))?;
+        for (case, mut vectors) in cases.iter_mut().zip(vectors) {
+            case.source_vector = vectors.split_off(vectors.len() - self.encoder.dimension());
+            case.vectors = vectors;
+        }
+        Ok(cases)
+    }
+
+    fn rewarded(&self, id: u32, drawn: Drawn) -> NewCase {
+        let Pair { source, reference } = self.pairs[id as usize].clone();
+        let Distinct { items: hypotheses, counts, places } = Distinct::of(drawn.texts);
+        // Different tokens can spell the same text; it gets the likeliest one's probability.
+        let log_probs = drawn.log_probs.map(|log_probs| {
+            let mut best = vec![f32::NEG_INFINITY; hypotheses.len()];
+            places.iter().zip(log_probs).for_each(|(&item, log_prob)| best[item] = best[item].max(log_prob));
+            best
+        });
+        let reward = |metric: &Metric| metric.expected(&hypotheses, &[&reference]).into_iter().map(|reward| reward as f32).collect();
+        let rewards = self.metrics.iter().map(reward).collect();
+        NewCase { id, source, reference, hypotheses, counts, log_probs, rewards, ..NewCase::default() }
+    }
+}

@@ -1,0 +1,178 @@
+//! Builds a memory: pairs → hypotheses → rewards → vectors → shards → index.
+
+mod cases;
+mod hypotheses;
+
+use std::path::Path;
+
+use cbdt_indexer::{Basis, MemoryWriter, Settings, VectorEncoding};
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use self::cases::CaseMaker;
+pub use self::hypotheses::Hypotheses;
+use self::hypotheses::Supply;
+use crate::distinct::Distinct;
+use crate::input::{Pair, corpus};
+use crate::{Compute, Encoder, Error, Generator, Languages, Memory, Metric, Precision, Result, Timings};
+
+/// Each thread works on about this many hypotheses at a time, which bounds the RAM.
+const HYPOTHESES_PER_THREAD: usize = 8192;
+/// The basis is fitted on this many hypotheses of this many pairs, if the corpus has the minimum.
+const BASIS_HYPOTHESES: usize = 8;
+const BASIS_PAIRS: usize = 512;
+const BASIS_MIN_PAIRS: usize = 256;
+
+/// How to make a memory.
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    /// Where the hypotheses come from.
+    pub hypotheses: Hypotheses,
+    /// The sentence encoder, as a folder or a hub name.
+    pub encoder: String,
+    /// The direction of the pairs.
+    pub languages: Languages,
+    /// Each hypothesis gets a reward by each of these.
+    pub metrics: Vec<Metric>,
+    /// How the models run. An exact build also stores f32 vectors.
+    pub compute: Compute,
+}
+
+/// What a build reports while it runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A pair gets no case. Its id stays unused.
+    LeftOut {
+        /// Its position in the corpus, from 0.
+        id: u32,
+        /// Why.
+        reason: String,
+    },
+    /// The basis of the hypothesis codes is being fitted.
+    FittingBasis,
+    /// Sent before the first case, with what an earlier run left, and then after every few.
+    Progress {
+        /// Cases made.
+        done: u64,
+        /// Cases in all.
+        total: u64,
+        /// The likely size of the finished memory, once a shard has been written.
+        expected_bytes: Option<u64>,
+    },
+    /// The index is being built.
+    Indexing,
+    /// Sent once before the index is built, about this run's texts.
+    Cut {
+        /// Hypotheses that were stopped at the length limit.
+        hypotheses_stopped: usize,
+        /// Texts whose end the encoder did not read.
+        texts_cut: usize,
+    },
+}
+
+/// Builds the memory of `pairs` in `folder`, or resumes it there. A finished one is left as it is.
+pub fn build(pairs: &[Pair], recipe: &Recipe, folder: &Path, timings: &Timings, mut report: impl FnMut(Event)) -> Result<Memory> {
+    MemoryWriter::check_folder(folder)?;
+    if pairs.is_empty() {
+        return Err(cbdt_indexer::Error::Empty.into());
+    }
+    let mut supply = timings.time("load", || Supply::open(&recipe.hypotheses, pairs.len(), &recipe.languages, &recipe.compute))?;
+    let usable = usable_ids(pairs, supply.generator(), &mut report)?;
+    let encoder = timings.time("load", || Encoder::load(&recipe.encoder, &recipe.compute))?;
+    let metrics = Distinct::of(recipe.metrics.iter().copied()).items;
+    let maker = CaseMaker { pairs, metrics: &metrics, encoder: &encoder, timings };
+
+    let input = xxh3_64_with_seed(&supply.checksum().to_le_bytes(), corpus::checksum(pairs));
+    let mut writer = MemoryWriter::open(folder, settings(recipe, &supply, &maker), pairs.len(), input.into())?;
+    if writer.needs_basis() {
+        report(Event::FittingBasis);
+        writer.publish_basis(timings.time("basis", || fit_basis(&usable, &mut supply, pairs, &encoder))?)?;
+    }
+    write_shards(&writer, &usable, &mut supply, &maker, &mut report)?;
+    let hypotheses_stopped = supply.generator().map_or(0, Generator::hypotheses_stopped);
+    report(Event::Cut { hypotheses_stopped, texts_cut: encoder.texts_cut() });
+    report(Event::Indexing);
+    Ok(timings.time("index", || writer.finish())?)
+}
+
+fn settings(recipe: &Recipe, supply: &Supply, maker: &CaseMaker) -> Settings {
+    let precision = recipe.compute.precision;
+    Settings {
+        encoder: maker.encoder.id().clone(),
+        dimension: maker.encoder.dimension(),
+        precision,
+        generator: supply.generation(),
+        source_language: recipe.languages.source.clone(),
+        target_language: recipe.languages.target.clone(),
+        hypotheses_per_case: Some(recipe.hypotheses.count()),
+        metrics: maker.metrics.iter().map(|metric| metric.name().to_owned()).collect(),
+        hypothesis_vectors: if precision == Precision::Exact { VectorEncoding::F32 } else { VectorEncoding::Codes },
+    }
+}
+
+/// The ids of the pairs that get a case. The others are reported.
+fn usable_ids(pairs: &[Pair], generator: Option<&Generator>, report: &mut impl FnMut(Event)) -> Result<Vec<u32>> {
+    let objection = |pair: &Pair| match generator.map(|generator| generator.check_length(0, &pair.source)) {
+        _ if pair.source.trim().is_empty() => Ok(Some("its source is empty".into())),
+        _ if pair.reference.trim().is_empty() => Ok(Some("its reference is empty".into())),
+        Some(Err(Error::SourceTooLong { tokens, limit, .. })) => {
+            Ok(Some(format!("its source has {tokens} tokens, and the generator takes at most {limit}")))
+        }
+        checked => checked.transpose().map(|_| None),
+    };
+    let mut usable = Vec::new();
+    for (id, objection) in (0..).zip(pairs.par_iter().map(objection).collect::<Result<Vec<_>>>()?) {
+        match objection {
+            Some(reason) => report(Event::LeftOut { id, reason }),
+            None => usable.push(id),
+        }
+    }
+    if usable.is_empty() { Err(cbdt_indexer::Error::Empty.into()) } else { Ok(usable) }
+}
+
+fn fit_basis(usable: &[u32], supply: &mut Supply, pairs: &[Pair], encoder: &Encoder) -> Result<Basis> {
+    let seed = supply.generation().map_or(0, |generation| generation.seed);
+    let mut sample = usable.to_vec();
+    sample.sort_by_cached_key(|id| xxh3_64_with_seed(&id.to_le_bytes(), seed));
+    sample.truncate(if usable.len() < BASIS_MIN_PAIRS { 0 } else { BASIS_PAIRS });
+    sample.sort_unstable();
+    let drawn = supply.pass(pairs, BASIS_HYPOTHESES)?(&sample)?;
+    let texts: Vec<_> = drawn.iter().map(|drawn| Distinct::of(&drawn.texts).items).collect();
+    Ok(Basis::fit(&encoder.embed_groups(&texts)?, encoder.dimension()))
+}
+
+fn write_shards(
+    writer: &MemoryWriter,
+    usable: &[u32],
+    supply: &mut Supply,
+    maker: &CaseMaker,
+    report: &mut impl FnMut(Event),
+) -> Result<()> {
+    let (missing, mut written) = writer.missing_shards();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let count = writer.settings().hypotheses_per_case.unwrap_or(1);
+    let step = (HYPOTHESES_PER_THREAD * rayon::current_num_threads()).div_ceil(count);
+    let total = usable.len() as u64;
+    let mut progress = |done, written| report(Event::Progress { done, total, expected_bytes: writer.expected_bytes(written, total) });
+    progress(written.cases, written);
+
+    let mut draw = supply.pass(maker.pairs, count)?;
+    for range in missing {
+        let ids = &usable[usable.partition_point(|&id| id < range.start)..usable.partition_point(|&id| id < range.end)];
+        let (mut shard, mut done) = (writer.shard(range), written.cases);
+        for (number, ids) in ids.chunks(step).enumerate() {
+            if number > 0 {
+                progress(done, written);
+            }
+            let cases = maker.make(ids, maker.timings.time("generate", || draw(ids))?)?;
+            maker.timings.time("write", || cases.into_iter().try_for_each(|case| shard.push(case)))?;
+            done += ids.len() as u64;
+        }
+        written += maker.timings.time("write", || shard.finish())?;
+        progress(done, written);
+    }
+    Ok(())
+}

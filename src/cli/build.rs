@@ -1,0 +1,124 @@
+//! `cbdt build`
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail};
+use cbdt::build::{Event, Hypotheses, Recipe, build};
+use cbdt::input::read_parallel;
+use cbdt::{Encoder, Languages, Metric, Timings};
+use clap::Args;
+use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
+
+use super::flags::{ComputeFlags, SamplingFlags};
+use super::output::{note, note_cuts};
+
+/// Without a terminal, progress is a line at most this often.
+const LOG_INTERVAL: Duration = Duration::from_secs(30);
+
+/// Build a memory from training pairs. Run it again to resume
+#[derive(Args)]
+#[command(after_help = "Example:\n  cbdt build --source train.en --reference train.de --generator google-t5/t5-small --out memory")]
+pub struct Build {
+    /// The sources, one a line
+    #[arg(long, value_name = "FILE")]
+    source: PathBuf,
+    /// Their reference translations
+    #[arg(long, value_name = "FILE")]
+    reference: PathBuf,
+    /// The memory's folder: new, empty, or left by the same build
+    #[arg(long, value_name = "MEMORY")]
+    out: PathBuf,
+    /// Hypotheses per pair
+    #[arg(short = 'H', value_name = "H", default_value_t = 256)]
+    hypotheses_per_pair: usize,
+    /// The translation model to sample from: a hub name or a folder
+    #[arg(long, value_name = "MODEL")]
+    generator: Option<String>,
+    /// Import the hypotheses instead: H consecutive lines per pair
+    #[arg(long, value_name = "FILE", conflicts_with = "generator")]
+    hypotheses: Option<PathBuf>,
+    /// The sentence encoder
+    #[arg(long, value_name = "MODEL", default_value = Encoder::DEFAULT)]
+    encoder: String,
+    /// The metric of the rewards; may be repeated
+    #[arg(long, value_enum, default_value = "chrf")]
+    metric: Vec<Metric>,
+    #[command(flatten)]
+    sampling: SamplingFlags,
+    #[command(flatten)]
+    compute: ComputeFlags,
+}
+
+impl Build {
+    pub fn run(self, timings: &Timings) -> Result<()> {
+        let pairs = read_parallel(&self.source, &self.reference)?;
+        let count = self.hypotheses_per_pair;
+        let hypotheses = match (self.generator, self.hypotheses) {
+            (Some(model), _) => Hypotheses::Generated { model, sampling: self.sampling.sampling(count)? },
+            (None, Some(path)) => Hypotheses::Imported { path, count },
+            (None, None) => bail!("give --generator MODEL (such as google-t5/t5-small) or --hypotheses FILE"),
+        };
+        let recipe = Recipe {
+            hypotheses,
+            encoder: self.encoder,
+            languages: self.sampling.languages(Languages::default()),
+            metrics: self.metric,
+            compute: self.compute.compute(),
+        };
+        let mut progress = Progress::default();
+        let memory = build(&pairs, &recipe, &self.out, timings, |event| progress.show(event))?;
+        let (counts, size) = (memory.manifest().counts, HumanBytes(memory.manifest().bytes()));
+        let (folder, left_out) = (self.out.display(), pairs.len() as u64 - counts.cases);
+        note(format_args!("{folder}: {} cases ({left_out} left out), {} distinct hypotheses, {size}", counts.cases, counts.hypotheses));
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Progress {
+    /// The bar, and the number of cases that an earlier run left.
+    started: Option<(ProgressBar, u64)>,
+    last_line: Option<Instant>,
+}
+
+impl Progress {
+    fn show(&mut self, event: Event) {
+        match event {
+            Event::LeftOut { id, reason } => note(format_args!("left out line {}: {reason}", id + 1)),
+            Event::FittingBasis => note("fitting the basis of the hypothesis codes"),
+            Event::Progress { done, total, expected_bytes } => self.advance(done, total, expected_bytes),
+            Event::Cut { hypotheses_stopped, texts_cut } => {
+                self.started.take().inspect(|(bar, _)| bar.finish_and_clear());
+                note_cuts(hypotheses_stopped, texts_cut);
+            }
+            Event::Indexing => note("building the index"),
+            _ => {}
+        }
+    }
+
+    fn advance(&mut self, done: u64, total: u64, expected_bytes: Option<u64>) {
+        let (bar, resumed) = self.started.get_or_insert_with(|| {
+            if done > 0 {
+                note(format_args!("resuming after {done} of {total} cases"));
+            }
+            let style = ProgressStyle::with_template("{wide_bar} {msg}").expect("the template is valid");
+            (ProgressBar::new(total).with_style(style), done)
+        });
+        let mut message = format!("{done}/{total} cases");
+        if done > *resumed {
+            let left = bar.elapsed().mul_f64((total - done) as f64 / (done - *resumed) as f64);
+            message += &format!(", {} left", HumanDuration(left));
+        }
+        if let Some(bytes) = expected_bytes {
+            message += &format!(", about {} on disk when done", HumanBytes(bytes));
+        }
+        if bar.is_hidden() && self.last_line.is_none_or(|last| last.elapsed() >= LOG_INTERVAL) {
+            note(&message);
+            // The first line with both estimates is never held back.
+            self.last_line = expected_bytes.filter(|_| done > *resumed).map(|_| Instant::now());
+        }
+        bar.set_position(done);
+        bar.set_message(message);
+    }
+}

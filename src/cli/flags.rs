@@ -1,0 +1,113 @@
+//! Flags that several commands share.
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use cbdt::{Compute, Languages, Precision, Sampling};
+use clap::{Args, ValueEnum};
+
+use super::Output;
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PrecisionFlag {
+    /// Quantised arithmetic and approximate search
+    Fast,
+    /// f32 throughout and exhaustive search
+    Exact,
+}
+
+impl From<PrecisionFlag> for Precision {
+    fn from(flag: PrecisionFlag) -> Self {
+        match flag {
+            PrecisionFlag::Fast => Self::Fast,
+            PrecisionFlag::Exact => Self::Exact,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Device {
+    Auto,
+    Cpu,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Running")]
+pub struct ComputeFlags {
+    /// How much accuracy may be traded for speed and size
+    #[arg(long, value_enum, default_value = "fast")]
+    precision: PrecisionFlag,
+    /// Tokens per forward pass and thread; changes speed and RAM, never a result
+    #[arg(long, value_name = "N")]
+    batch_size: Option<NonZeroUsize>,
+    /// Where the models run; this build has only the CPU
+    #[arg(long, value_enum, default_value = "auto")]
+    device: Device,
+}
+
+impl ComputeFlags {
+    pub fn compute(&self) -> Compute {
+        match self.device {
+            Device::Auto | Device::Cpu => {
+                Compute { precision: self.precision.into(), batch_size: self.batch_size, ..Compute::default() }
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Plain,
+    /// One object a line
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct OutputFlags {
+    /// Write the results here [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// The form of the results
+    #[arg(long, value_enum, default_value = "plain")]
+    pub format: Format,
+}
+
+impl OutputFlags {
+    pub fn create(&self, inputs: &[Option<&Path>]) -> Result<Output> {
+        Output::create(self.output.as_deref(), inputs)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Generating")]
+pub struct SamplingFlags {
+    /// The sources' language, as an ISO 639 code [default: the memory's, or en]
+    #[arg(long, value_name = "CODE")]
+    source_lang: Option<String>,
+    /// The translations' language [default: the memory's, or de]
+    #[arg(long, value_name = "CODE")]
+    target_lang: Option<String>,
+    /// Never sample a token less likely than this, unless it is the likeliest
+    #[arg(long, default_value_t = Sampling::default().epsilon)]
+    epsilon: f32,
+    /// With a source's text, this fixes its samples
+    #[arg(long, default_value_t = Sampling::default().seed)]
+    pub seed: u64,
+}
+
+impl SamplingFlags {
+    pub fn languages(&self, default: Languages) -> Languages {
+        Languages {
+            source: self.source_lang.clone().unwrap_or(default.source),
+            target: self.target_lang.clone().unwrap_or(default.target),
+        }
+    }
+
+    pub fn sampling(&self, count: usize) -> Result<Sampling> {
+        let sampling = Sampling { count, epsilon: self.epsilon, seed: self.seed };
+        sampling.check()?;
+        Ok(sampling)
+    }
+}

@@ -1,0 +1,63 @@
+//! `cbdt generate`
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use cbdt::input::TextFile;
+use cbdt::{Hypothesis, Memory, Timings};
+use clap::Args;
+use serde_json::json;
+
+use super::flags::{ComputeFlags, Format, OutputFlags};
+use super::generation::GenerationFlags;
+use super::output::Output;
+
+/// Write N hypotheses for each source, on consecutive lines
+#[derive(Args)]
+#[command(after_help = "Example:\n  cbdt generate dev.en --generator google-t5/t5-small -n 64 --lprobs dev.lprobs -o dev.hyp")]
+pub struct Generate {
+    /// The sources, one a line [default: standard input]
+    sources: Option<PathBuf>,
+    /// Hypotheses per source
+    #[arg(short, default_value_t = 1)]
+    n: usize,
+    /// Also write each hypothesis's log-probability to this file
+    #[arg(long, value_name = "FILE")]
+    lprobs: Option<PathBuf>,
+    /// Take the generator and the languages from this memory
+    #[arg(long)]
+    memory: Option<PathBuf>,
+    #[command(flatten)]
+    generation: GenerationFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+    #[command(flatten)]
+    compute: ComputeFlags,
+}
+
+impl Generate {
+    pub fn run(self, timings: &Timings) -> Result<()> {
+        let sources = TextFile::open(self.sources.as_deref())?;
+        let inputs = [self.sources.as_deref(), self.memory.as_deref()];
+        let mut output = self.output.create(&inputs)?;
+        let mut lprobs = self.lprobs.as_deref().map(|path| Output::create(Some(path), &inputs)).transpose()?;
+        let memory = self.memory.as_ref().map(Memory::open).transpose()?;
+        let job = self.generation.prepare(sources, self.n, memory.as_ref(), &self.compute.compute(), timings)?;
+        job.run(timings, |first, _, hypotheses| {
+            for (source_idx, hypotheses) in (first..).zip(hypotheses) {
+                for Hypothesis { text, log_prob, .. } in hypotheses {
+                    match self.output.format {
+                        Format::Plain => writeln!(output, "{text}")?,
+                        Format::Json => output.json_line(&json!({"source_idx": source_idx, "sentence": text, "log_prob": log_prob}))?,
+                    }
+                    lprobs.as_mut().map(|file| writeln!(file, "{log_prob}")).transpose()?;
+                }
+            }
+            Ok(output.flush()?)
+        })?;
+        lprobs.map(Output::finish).transpose()?;
+        output.finish()
+    }
+}
+

@@ -1,0 +1,118 @@
+//! `cbdt index`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use cbdt::input::{NpyRows, npy_writer};
+use cbdt::{Memory, Precision, Timings};
+use cbdt_indexer::{Error, Index, IndexBuilder, Search};
+use clap::{Args, Subcommand};
+use indicatif::HumanBytes;
+
+use super::flags::PrecisionFlag;
+use super::output::{Output, note};
+use super::step;
+
+#[derive(Subcommand)]
+pub enum IndexCommand {
+    Build(BuildIndex),
+    Search(SearchIndex),
+}
+
+impl IndexCommand {
+    pub fn run(self, timings: &Timings) -> Result<()> {
+        match self {
+            Self::Build(command) => command.run(timings),
+            Self::Search(command) => command.run(timings),
+        }
+    }
+}
+
+/// Index a NumPy matrix for search by cosine. A vector's id is its row
+#[derive(Args)]
+#[command(after_help = "Example:\n  cbdt index build train.npy --out train.index")]
+pub struct BuildIndex {
+    /// One vector per row
+    #[arg(value_name = "VECTORS.npy")]
+    vectors: PathBuf,
+    /// The index file, which must not exist yet
+    #[arg(long, value_name = "INDEX")]
+    out: PathBuf,
+    /// Store the vectors as f16 (fast) or f32 (exact)
+    #[arg(long, value_enum, default_value = "fast")]
+    precision: PrecisionFlag,
+}
+
+impl BuildIndex {
+    fn run(self, timings: &Timings) -> Result<()> {
+        let (rows, name) = (NpyRows::open(&self.vectors)?, || self.vectors.display().to_string());
+        let mut builder = IndexBuilder::new(rows.columns(), self.precision.into()).with_context(name)?;
+        timings.time("read", || (0..).zip(rows).try_for_each(|(id, row)| builder.add(id, &row?).with_context(name)))?;
+        timings.time("index", || builder.write(&self.out))?;
+        let index = Index::open(&self.out)?;
+        note(format_args!("{}: {} vectors, {}", self.out.display(), index.id_count(), HumanBytes(index.bytes())));
+        Ok(())
+    }
+}
+
+/// Write the ids of the k vectors nearest to each query, nearest first, as an int64 NumPy matrix
+#[derive(Args)]
+#[command(after_help = "Example:\n  cbdt index search train.index dev.npy -k 256 -o ids.npy")]
+pub struct SearchIndex {
+    /// An index file, or a memory's folder
+    index: PathBuf,
+    /// One query per row
+    #[arg(value_name = "QUERIES.npy")]
+    queries: PathBuf,
+    /// Ids per query; all, if the index has fewer
+    #[arg(short, default_value = "256")]
+    k: NonZeroUsize,
+    /// The file to write
+    #[arg(short, long, value_name = "IDS.npy")]
+    output: PathBuf,
+    /// Also write the cosines, as float32
+    #[arg(long, value_name = "FILE.npy")]
+    similarities: Option<PathBuf>,
+    /// Search approximately (fast) or exhaustively (exact)
+    #[arg(long, value_enum, default_value = "fast")]
+    precision: PrecisionFlag,
+}
+
+impl SearchIndex {
+    fn run(self, timings: &Timings) -> Result<()> {
+        if self.index.is_dir() {
+            self.search(timings.time("attach", || Memory::open(&self.index))?.index(), timings)
+        } else {
+            self.search(&timings.time("attach", || Index::open(&self.index))?, timings)
+        }
+    }
+
+    fn search(&self, index: &Index, timings: &Timings) -> Result<()> {
+        let how = if Precision::from(self.precision) == Precision::Exact { Search::Exhaustive } else { Search::Auto };
+        let mut rows = NpyRows::open(&self.queries)?;
+        let (count, k) = (rows.len(), self.k.get().min(index.id_count()));
+        let inputs = [Some(self.index.as_path()), Some(&self.queries)];
+        let mut id_file = Output::create(Some(&self.output), &inputs)?;
+        let mut cosine_file = self.similarities.as_deref().map(|path| Output::create(Some(path), &inputs)).transpose()?;
+        let mut ids = npy_writer::<i64, _>(&mut id_file, count, k)?;
+        let mut cosines = cosine_file.as_mut().map(|file| npy_writer::<f32, _>(file, count, k)).transpose()?;
+
+        let size = step(k.max(256), 1 << 18);
+        for first in (0..count).step_by(size) {
+            let queries: Vec<_> = rows.by_ref().take(size).collect::<Result<_, _>>()?;
+            let found = match timings.time("search", || index.search_batch(&queries, k, how)) {
+                Err(Error::BadVector { row }) => Err(Error::BadVector { row: first + row }),
+                found => found,
+            };
+            for neighbour in found.with_context(|| format!("searching for {}", self.queries.display()))?.iter().flatten() {
+                ids.push(&neighbour.id.into())?;
+                cosines.as_mut().map(|cosines| cosines.push(&neighbour.similarity)).transpose()?;
+            }
+        }
+        ids.finish()?;
+        cosines.map(|cosines| cosines.finish()).transpose()?;
+        cosine_file.map(Output::finish).transpose()?;
+        id_file.finish()
+    }
+}

@@ -1,0 +1,97 @@
+//! Flags and printing. The work is done by the library.
+
+mod build;
+mod decode;
+mod demo;
+mod embed;
+mod flags;
+mod generate;
+mod generation;
+mod index;
+mod inspect;
+mod output;
+mod score;
+mod search;
+mod selection;
+mod translate;
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use cbdt::Timings;
+use clap::{Parser, Subcommand};
+
+pub use self::output::note;
+use self::output::Output;
+
+/// Makes a general translation model translate like a domain specialist, without retraining
+#[derive(Parser)]
+#[command(name = "cbdt", version, after_help = "Start with: cbdt demo")]
+pub struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Worker threads [default: all cores]
+    #[arg(long, global = true, value_name = "N", help_heading = "Running")]
+    threads: Option<NonZeroUsize>,
+    /// Write the seconds per stage to this file, as JSON
+    #[arg(long, global = true, value_name = "FILE", help_heading = "Running")]
+    report: Option<PathBuf>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Demo(demo::Demo),
+    Build(build::Build),
+    Translate(translate::Translate),
+    Generate(generate::Generate),
+    Decode(decode::Decode),
+    Score(score::Score),
+    Search(search::Search),
+    Embed(embed::Embed),
+    /// Index and search bare vectors
+    #[command(subcommand)]
+    Index(index::IndexCommand),
+    Inspect(inspect::Inspect),
+    Verify(inspect::Verify),
+}
+
+impl Cli {
+    pub fn run(self) -> Result<()> {
+        let report = self.report.as_deref().map(|path| Output::create(Some(path), &[])).transpose()?;
+        let timings = Timings::default();
+        // Running inside the pool saves a hand-over at every parallel step.
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from)).stack_size(8 << 20).build()?;
+        pool.install(|| timings.time("total", || self.command.run(&timings)))?;
+        if let Some(mut report) = report {
+            writeln!(report, "{:#}", serde_json::json!(timings.seconds()))?;
+            report.finish()?;
+        }
+        Ok(())
+    }
+}
+
+impl Command {
+    fn run(self, timings: &Timings) -> Result<()> {
+        match self {
+            Self::Demo(command) => command.run(timings),
+            Self::Build(command) => command.run(timings),
+            Self::Translate(command) => command.run(timings),
+            Self::Generate(command) => command.run(timings),
+            Self::Decode(command) => command.run(timings),
+            Self::Score(command) => command.run(timings),
+            Self::Search(command) => command.run(timings),
+            Self::Embed(command) => command.run(timings),
+            Self::Index(command) => command.run(timings),
+            Self::Inspect(command) => command.run(),
+            Self::Verify(command) => command.run(),
+        }
+    }
+}
+
+/// How many items of `size` to work on between two writes of results: about `per_thread` in all
+/// for each thread, and at least one item.
+fn step(size: usize, per_thread: usize) -> usize {
+    rayon::current_num_threads() * per_thread.div_ceil(size.max(1))
+}

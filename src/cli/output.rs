@@ -1,0 +1,80 @@
+//! Results go to standard output or a file; everything else goes to standard error.
+
+use std::fmt::Display;
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempPath;
+
+/// A line on standard error. A closed stream is no reason to stop the work.
+pub fn note(message: impl Display) {
+    let _ = writeln!(io::stderr(), "{message}");
+}
+
+/// Says how many texts were cut short, if any were.
+pub fn note_cuts(hypotheses_stopped: usize, texts_cut: usize) {
+    if hypotheses_stopped > 0 {
+        note(format_args!("warning: {hypotheses_stopped} hypotheses did not end, and were stopped at the length limit"));
+    }
+    if texts_cut > 0 {
+        note(format_args!("warning: {texts_cut} texts were longer than the encoder reads; their vectors cover only their start"));
+    }
+}
+
+/// A destination for results. A file is replaced only once the command has succeeded.
+pub struct Output {
+    writer: BufWriter<Box<dyn Write + Send>>,
+    rename: Option<(TempPath, PathBuf)>,
+}
+
+impl Output {
+    /// Standard output if there is no `path` or it is `-`. Refuses to replace one of `inputs`.
+    pub fn create(path: Option<&Path>, inputs: &[Option<&Path>]) -> Result<Self> {
+        let Some(path) = path.filter(|path| path.as_os_str() != "-") else {
+            return Ok(Self { writer: BufWriter::new(Box::new(io::stdout())), rename: None });
+        };
+        let failure = || format!("cannot write {}", path.display());
+        // A device or a pipe cannot be replaced.
+        if path.exists() && !path.is_file() || path.starts_with("/dev") {
+            let file = File::options().append(true).open(path).with_context(failure)?;
+            return Ok(Self { writer: BufWriter::new(Box::new(file)), rename: None });
+        }
+        let target = path.canonicalize().or_else(|_| std::path::absolute(path)).with_context(failure)?;
+        let mut read = inputs.iter().flatten().filter_map(|input| input.canonicalize().ok());
+        ensure!(!read.any(|input| target.starts_with(input) && target.exists()), "{} is also an input", path.display());
+        let (file, partial) = tempfile::Builder::new()
+            .prefix(target.file_name().with_context(failure)?)
+            .suffix(".partial")
+            .make_in(target.parent().with_context(failure)?, |path| File::create_new(path))
+            .with_context(failure)?
+            .into_parts();
+        if let Ok(old) = target.metadata() {
+            file.set_permissions(old.permissions()).with_context(failure)?;
+        }
+        Ok(Self { writer: BufWriter::new(Box::new(file)), rename: Some((partial, target)) })
+    }
+
+    pub fn json_line(&mut self, value: &impl serde::Serialize) -> Result<()> {
+        Ok(writeln!(self, "{}", serde_json::to_string(value)?)?)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.flush()?;
+        if let Some((partial, target)) = self.rename {
+            partial.persist(&target).with_context(|| format!("cannot write {}", target.display()))?;
+        }
+        Ok(())
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}

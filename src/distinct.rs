@@ -1,0 +1,36 @@
+//! Samples repeat, so work is done once per distinct item and then spread out again.
+
+use std::hash::Hash;
+
+use foldhash::HashMap;
+
+/// The distinct items of a list, in order of first appearance.
+pub(crate) struct Distinct<T> {
+    pub items: Vec<T>,
+    /// How often each occurs.
+    pub counts: Vec<u32>,
+    /// For each place in the list, its item.
+    pub places: Vec<usize>,
+}
+
+impl<T: Hash + Eq + Clone> Distinct<T> {
+    pub fn of(list: impl IntoIterator<Item = T>) -> Self {
+        let mut distinct = Self { items: Vec::new(), counts: Vec::new(), places: Vec::new() };
+        let mut numbers = HashMap::default();
+        for item in list {
+            let number = *numbers.entry(item).or_insert_with_key(|item| {
+                distinct.items.push(item.clone());
+                distinct.counts.push(0);
+                distinct.items.len() - 1
+            });
+            distinct.counts[number] += 1;
+            distinct.places.push(number);
+        }
+        distinct
+    }
+
+    /// From one value per distinct item to one per place in the list.
+    pub fn expand<V: Clone>(&self, values: &[V]) -> Vec<V> {
+        self.places.iter().map(|&item| values[item].clone()).collect()
+    }
+}

@@ -1,0 +1,57 @@
+//! Everything that can go wrong, in words for the person who ran it.
+
+use std::path::PathBuf;
+
+/// The result of every fallible function of this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure. Its message is complete: it names the cause and, where there is one, the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)] // Each variant's message documents it.
+pub enum Error {
+    #[error("{}: {cause}", path.display())]
+    Io { path: PathBuf, cause: std::io::Error },
+    #[error("{}: {problem}", path.display())]
+    File { path: PathBuf, problem: String },
+    #[error("{}, line {line}: {problem}", path.display())]
+    Line { path: PathBuf, line: usize, problem: String },
+    #[error("{} has {found} lines, but {expected}", path.display())]
+    LineCount { path: PathBuf, found: usize, expected: String },
+    #[error("{setting} must be {requirement}, not {value}")]
+    Setting { setting: &'static str, requirement: String, value: String },
+    #[error("{user} needs {missing}")]
+    Needs { user: String, missing: &'static str },
+    #[error("source {} has {tokens} tokens, but the generator takes at most {limit}; split it", index + 1)]
+    SourceTooLong { index: usize, tokens: usize, limit: usize },
+    #[error("cannot get {file} of the model {model}: {reason}")]
+    ModelFile { model: String, file: String, reason: String },
+    #[error("cannot use the model {model}: {problem}")]
+    Model { model: String, problem: String },
+    #[error("the memory was built with the encoder {expected}, and {found} is a different one")]
+    OtherEncoder { expected: String, found: String },
+    #[error(transparent)]
+    Memory(#[from] cbdt_indexer::Error),
+    #[error(transparent)]
+    Tensor(#[from] candle_core::Error),
+}
+
+impl Error {
+    /// For `map_err`: an I/O failure on `path`.
+    pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Self {
+        move |cause| Self::Io { path: path.into(), cause }
+    }
+}
+
+/// Refuses a setting unless `holds`.
+pub(crate) fn require(
+    holds: bool,
+    setting: &'static str,
+    requirement: impl ToString,
+    value: impl ToString,
+) -> Result<()> {
+    if holds {
+        return Ok(());
+    }
+    Err(Error::Setting { setting, requirement: requirement.to_string(), value: value.to_string() })
+}

@@ -1,0 +1,134 @@
+//! Hypotheses from a translation model.
+
+mod queue;
+mod sampling;
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use cbdt_indexer::ModelId;
+use rayon::prelude::*;
+
+use self::queue::{Queue, Source};
+use crate::distinct::Distinct;
+use crate::error::require;
+use crate::model::{Compute, Languages, Translator};
+use crate::{Error, MAX_CANDIDATES, Result};
+
+const BATCH_PREFIXES: usize = 128;
+
+/// How to draw hypotheses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sampling {
+    /// Hypotheses per source.
+    pub count: usize,
+    /// At each step, tokens less likely than this are dropped, but never the likeliest.
+    pub epsilon: f32,
+    /// With the source's text, this fixes the samples.
+    pub seed: u64,
+}
+
+impl Default for Sampling {
+    fn default() -> Self {
+        Self { count: 1024, epsilon: 0.02, seed: 0 }
+    }
+}
+
+impl Sampling {
+    /// Refuses settings that are out of range.
+    pub fn check(&self) -> Result<()> {
+        let counts = format!("from 1 to {MAX_CANDIDATES}");
+        require((1..=MAX_CANDIDATES).contains(&self.count), "the number of hypotheses", counts, self.count)?;
+        require((0.0..=1.0).contains(&self.epsilon), "epsilon", "from 0 to 1", self.epsilon)
+    }
+}
+
+/// One generated translation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Hypothesis {
+    /// The text, on one line.
+    pub text: String,
+    /// The generator's tokens, the end token included.
+    pub tokens: Vec<u32>,
+    /// The natural logarithm of the tokens' probability under the unmodified model.
+    pub log_prob: f32,
+    /// False if it was stopped at the length limit.
+    pub ended: bool,
+}
+
+impl AsRef<str> for Hypothesis {
+    fn as_ref(&self) -> &str {
+        &self.text
+    }
+}
+
+/// A hypothesis, and the places that it takes in its source's list.
+struct Finished {
+    source: usize,
+    places: Vec<u32>,
+    hypothesis: Hypothesis,
+}
+
+/// A translation model, set up for one language pair.
+pub struct Generator {
+    translator: Translator,
+    batch: usize,
+    stopped: AtomicUsize,
+}
+
+impl Generator {
+    /// Loads `model`: a folder, a hub name, or `name@revision`.
+    pub fn load(model: &str, languages: &Languages, compute: &Compute) -> Result<Self> {
+        let translator = Translator::load(model, languages, compute)?;
+        Ok(Self { translator, batch: compute.batch_size_or(BATCH_PREFIXES), stopped: AtomicUsize::new(0) })
+    }
+
+    /// The model's name, revision and fingerprint.
+    pub fn id(&self) -> &ModelId {
+        &self.translator.id
+    }
+
+    /// How many hypotheses so far were stopped at the length limit.
+    pub fn hypotheses_stopped(&self) -> usize {
+        self.stopped.load(Ordering::Relaxed)
+    }
+
+    /// Fails with [`Error::SourceTooLong`] if the model cannot take `source`, the `index`-th.
+    pub fn check_length(&self, index: usize, source: &str) -> Result<()> {
+        self.tokens(index, source).map(drop)
+    }
+
+    fn tokens(&self, index: usize, source: &str) -> Result<Vec<u32>> {
+        let (tokens, limit) = (self.translator.source_tokens(source)?, self.translator.max_source_tokens());
+        if tokens.len() > limit {
+            return Err(Error::SourceTooLong { index, tokens: tokens.len(), limit });
+        }
+        Ok(tokens)
+    }
+
+    /// `sampling.count` independent samples for each source. Those of a blank source are empty.
+    pub fn sample(&self, sources: &[impl AsRef<str>], sampling: &Sampling) -> Result<Vec<Vec<Hypothesis>>> {
+        sampling.check()?;
+        let texts = Distinct::of(sources.iter().map(AsRef::as_ref));
+        let mut pending = Vec::new();
+        let mut seen = 0;
+        for (place, &index) in texts.places.iter().enumerate() {
+            let text = texts.items[index];
+            if index == seen && !text.trim().is_empty() {
+                pending.push(Source { index, text, tokens: self.tokens(place, text)? });
+            }
+            seen = seen.max(index + 1);
+        }
+        let threads = rayon::current_num_threads().min(pending.len());
+        let queue = Queue::new(pending);
+        let work = |_| sampling::run(&self.translator, &queue, sampling, self.batch);
+        let finished: Vec<_> = (0..threads).into_par_iter().with_max_len(1).map(work).collect::<Result<_>>()?;
+
+        let empty = Hypothesis { ended: true, ..Hypothesis::default() };
+        let mut hypotheses = vec![vec![empty; sampling.count]; texts.items.len()];
+        for Finished { source, places, hypothesis } in finished.into_iter().flatten() {
+            self.stopped.fetch_add(if hypothesis.ended { 0 } else { places.len() }, Ordering::Relaxed);
+            places.into_iter().for_each(|place| hypotheses[source][place as usize] = hypothesis.clone());
+        }
+        Ok(texts.expand(&hypotheses))
+    }
+}

@@ -1,0 +1,41 @@
+//! Makes a general translation model translate like a domain specialist, without retraining.
+//!
+//! [`build`](build::build) turns training pairs into a memory. A [`Generator`] proposes candidates,
+//! and a [`Decoding`] picks among them with the memory's nearest cases.
+//!
+//! ```no_run
+//! use cbdt::{CaseBase, Compute, Decoder, Decoding, Generator, Languages, Sampling, Sentence, Timings};
+//!
+//! # fn main() -> cbdt::Result<()> {
+//! let compute = Compute::default();
+//! let generator = Generator::load("google-t5/t5-small", &Languages::default(), &compute)?;
+//! let cases = CaseBase::new(cbdt::Memory::open("software.memory")?, None, &compute)?;
+//!
+//! let source = "Delete the selected layer";
+//! let hypotheses = generator.sample(&[source], &Sampling::default())?.remove(0);
+//! let sentences = [Sentence::generated(source, hypotheses)];
+//! let scores = Decoding::new(Decoder::MbrCbdt).scores(&sentences, Some(&cases), &Timings::default())?;
+//! println!("{}", sentences[0].candidates[cbdt::ranking(&scores[0])[0]]);
+//! # Ok(()) }
+//! ```
+
+pub mod build;
+mod decode;
+mod distinct;
+mod error;
+mod generate;
+pub mod input;
+pub mod metric;
+mod model;
+mod timings;
+
+pub use cbdt_indexer::{Memory, Neighbour, Precision, Temperatures};
+pub use decode::{CaseBase, Decoder, Decoding, Sentence, ranking};
+pub use error::{Error, Result};
+pub use generate::{Generator, Hypothesis, Sampling};
+pub use metric::Metric;
+pub use model::{Backend, Compute, Encoder, Languages};
+pub use timings::Timings;
+
+/// The most candidates or hypotheses that one source may have.
+pub const MAX_CANDIDATES: usize = 1 << 16;

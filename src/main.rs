@@ -1,0 +1,22 @@
+//! The `cbdt` command.
+
+mod cli;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+fn main() -> ExitCode {
+    match cli::Cli::parse().run() {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all that it wants, as with `cbdt … | head`.
+        Err(error) if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            cli::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Sentence embeddings from a sentence-transformers model.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use cbdt_indexer::ModelId;
+use rayon::prelude::*;
+use serde::Deserialize;
+use xxhash_rust::xxh3::Xxh3;
+
+use super::files::ModelFiles;
+use super::pooling::Pooling;
+use super::tokenizer::Tokenizer;
+use super::transformer::Stack;
+use super::weights::Weights;
+use super::{Compute, bert};
+use crate::distinct::Distinct;
+use crate::{Error, Result};
+
+const BATCH_TOKENS: usize = 256;
+
+#[derive(Default, Deserialize)]
+struct SentenceConfig {
+    max_seq_length: Option<usize>,
+    #[serde(default)]
+    do_lower_case: bool,
+}
+
+#[derive(Default, Deserialize)]
+struct TokenizerConfig {
+    model_max_length: Option<f64>,
+}
+
+/// A sentence encoder: LaBSE, or another BERT model in the sentence-transformers layout.
+pub struct Encoder {
+    id: ModelId,
+    tokenizer: Tokenizer,
+    stack: Stack,
+    pooling: Pooling,
+    lowercase: bool,
+    max_tokens: usize,
+    batch_tokens: usize,
+    texts_cut: AtomicUsize,
+}
+
+impl Encoder {
+    /// The encoder that the method was designed with.
+    pub const DEFAULT: &str = "sentence-transformers/LaBSE";
+
+    /// Loads `model`: a folder, a hub name, or `name@revision`.
+    pub fn load(model: &str, compute: &Compute) -> Result<Self> {
+        let files = ModelFiles::open(model, "modules.json")?;
+        let architecture = files.architecture()?;
+        if architecture != "bert" {
+            return Err(files.unusable(format!("it is a {architecture} model, and an encoder must be a bert model")));
+        }
+        let config: SentenceConfig = files.json_or_default("sentence_bert_config.json")?;
+        let max_tokens = match config.max_seq_length {
+            Some(length) => length,
+            None => (files.json_or_default::<TokenizerConfig>("tokenizer_config.json")?.model_max_length)
+                .map_or(usize::MAX, |length| length as usize),
+        };
+        let weights = Weights::open(&files, "", compute.ops())?;
+        let (network, tokenizer) = rayon::join(|| bert::load(&files, &weights), || Tokenizer::load(&files));
+        let ((stack, positions), tokenizer) = (network?, tokenizer?);
+        let max_tokens = max_tokens.min(positions);
+
+        let mut fingerprint = Xxh3::new();
+        weights.fingerprint(&mut fingerprint);
+        let pooling = Pooling::load(&files, &stack, &mut fingerprint)?;
+        Ok(Self {
+            id: files.id(fingerprint.digest()),
+            tokenizer: tokenizer.cutting_at(max_tokens)?,
+            stack,
+            pooling,
+            lowercase: config.do_lower_case,
+            max_tokens,
+            batch_tokens: compute.batch_size_or(BATCH_TOKENS),
+            texts_cut: AtomicUsize::new(0),
+        })
+    }
+
+    /// Loads the encoder that `expected` names, or `model` in its place if that is the same one.
+    pub fn load_as(expected: &ModelId, model: Option<&str>, compute: &Compute) -> Result<Self> {
+        let encoder = Self::load(model.unwrap_or(&expected.pinned_name()), compute)?;
+        if encoder.id.fingerprint != expected.fingerprint {
+            return Err(Error::OtherEncoder { expected: expected.to_string(), found: encoder.id.to_string() });
+        }
+        Ok(encoder)
+    }
+
+    /// The model's name, revision and fingerprint.
+    pub fn id(&self) -> &ModelId {
+        &self.id
+    }
+
+    /// The length of a vector.
+    pub fn dimension(&self) -> usize {
+        self.pooling.dimension
+    }
+
+    /// The model reads only this many tokens of a text.
+    pub fn max_tokens(&self) -> usize {
+        self.max_tokens
+    }
+
+    /// How many texts so far were longer than [`Self::max_tokens`].
+    pub fn texts_cut(&self) -> usize {
+        self.texts_cut.load(Ordering::Relaxed)
+    }
+
+    /// One unit vector per text, one after another. Equal texts are encoded once.
+    pub fn embed(&self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<f32>> {
+        let tokens = texts.par_iter().map(|text| self.tokenize(text.as_ref()));
+        let sentences = Distinct::of(tokens.collect::<Result<Vec<_>>>()?);
+        let mut filled = 0;
+        let batches: Vec<_> = (sentences.items)
+            .split_inclusive(|sentence| {
+                filled = if filled >= self.batch_tokens { 0 } else { filled } + sentence.len();
+                filled >= self.batch_tokens
+            })
+            .collect();
+        let vectors = batches.par_iter().with_max_len(1).map(|batch| self.pooling.embed(&self.stack, batch));
+        let mut vectors = vectors.collect::<Result<Vec<_>>>()?.concat();
+        if !vectors.par_chunks_mut(self.dimension()).all(cbdt_kernels::normalize) {
+            return Err(Error::Model { model: self.id.name.clone(), problem: "it gave a zero or NaN vector".into() });
+        }
+        let rows: Vec<_> = vectors.chunks(self.dimension()).collect();
+        Ok(sentences.expand(&rows).concat())
+    }
+
+    /// [`Self::embed`] for several lists of texts together, with one list of vectors for each.
+    pub fn embed_groups(&self, groups: &[Vec<impl AsRef<str> + Sync>]) -> Result<Vec<Vec<f32>>> {
+        let mut vectors = self.embed(&groups.iter().flatten().collect::<Vec<_>>())?.into_iter();
+        Ok(groups.iter().map(|group| vectors.by_ref().take(group.len() * self.dimension()).collect()).collect())
+    }
+
+    fn tokenize(&self, text: &str) -> Result<Vec<u32>> {
+        let tokens = match self.lowercase {
+            true => self.tokenizer.encode(&text.to_lowercase())?,
+            false => self.tokenizer.encode(text)?,
+        };
+        self.texts_cut.fetch_add(usize::from(tokens.was_cut), Ordering::Relaxed);
+        Ok(tokens.ids)
+    }
+}

@@ -1,0 +1,132 @@
+//! Finds a model's files, in a folder or on the Hugging Face hub.
+
+use std::path::{Path, PathBuf};
+
+use cbdt_indexer::ModelId;
+use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
+use hf_hub::{HFClientSync, HFError};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::de::DeserializeOwned;
+
+use crate::{Error, Result};
+
+pub(super) struct ModelFiles {
+    /// The hub name, or the folder's absolute path.
+    name: String,
+    /// `None` for a folder.
+    hub: Option<Hub>,
+}
+
+struct Hub {
+    client: HFClientSync,
+    revision: String,
+}
+
+impl ModelFiles {
+    /// `model` is a folder, a hub name, or `name@revision`. `first_file` is one that the model must
+    /// have; all later files come from the same commit as it.
+    pub fn open(model: &str, first_file: &str) -> Result<Self> {
+        if Path::new(model).is_dir() {
+            let folder = std::fs::canonicalize(model).map_err(Error::io(model))?;
+            return Ok(Self { name: folder.to_string_lossy().into_owned(), hub: None });
+        }
+        let (name, revision) = model.split_once('@').unwrap_or((model, "main"));
+        let mut files = Self { name: name.to_owned(), hub: None };
+        let is_word = |part: &str| part.starts_with(|c: char| c.is_ascii_alphanumeric());
+        if name.split('/').count() > 2 || !name.split('/').all(is_word) {
+            return Err(files.unusable("there is no such folder"));
+        }
+        let client = HFClientSync::new().map_err(|error| files.unusable(error))?;
+        files.hub = Some(Hub { client, revision: revision.to_owned() });
+        let path = files.require(first_file)?;
+        if let (Some(hub), Some(commit)) = (&mut files.hub, path.parent().and_then(Path::file_name)) {
+            hub.revision = commit.to_string_lossy().into_owned();
+        }
+        Ok(files)
+    }
+
+    pub fn id(&self, fingerprint: u64) -> ModelId {
+        let revision = self.hub.as_ref().map(|hub| hub.revision.clone());
+        ModelId { name: self.name.clone(), revision, fingerprint: fingerprint.into() }
+    }
+
+    /// The file's local path, downloading it first if need be; `None` if the model has no such file.
+    pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {
+        let Some(hub) = &self.hub else {
+            return Ok(Some(Path::new(&self.name).join(file)).filter(|path| path.is_file()));
+        };
+        let (owner, name) = hf_hub::split_id(&self.name);
+        let repository = hub.client.model(owner, name);
+        let request = || repository.download_file().filename(file).revision(&hub.revision);
+        let found = match request().local_files_only(true).send() {
+            Err(HFError::LocalEntryNotFound { .. }) => request().progress(Download::new(&self.name, file)).send(),
+            cached => cached,
+        };
+        match found {
+            Ok(path) => Ok(Some(path)),
+            Err(HFError::EntryNotFound { .. }) => Ok(None),
+            Err(error) => Err(self.missing(
+                file,
+                format!("{error}. Check the name and the connection, or set HF_TOKEN if the model is gated"),
+            )),
+        }
+    }
+
+    pub fn require(&self, file: &str) -> Result<PathBuf> {
+        self.find(file)?.ok_or_else(|| self.missing(file, "there is no such file or no such model".into()))
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, file: &str) -> Result<T> {
+        read_json(&self.require(file)?)
+    }
+
+    /// Reads a settings file that a model need not have.
+    pub fn json_or_default<T: DeserializeOwned + Default>(&self, file: &str) -> Result<T> {
+        self.find(file)?.map_or_else(|| Ok(T::default()), |path| read_json(&path))
+    }
+
+    /// The `model_type` of `config.json`.
+    pub fn architecture(&self) -> Result<String> {
+        #[derive(serde::Deserialize)]
+        struct Config {
+            model_type: String,
+        }
+        Ok(self.json::<Config>("config.json")?.model_type)
+    }
+
+    pub fn unusable(&self, problem: impl ToString) -> Error {
+        Error::Model { model: self.name.clone(), problem: problem.to_string() }
+    }
+
+    fn missing(&self, file: &str, reason: String) -> Error {
+        Error::ModelFile { model: self.name.clone(), file: file.to_owned(), reason }
+    }
+}
+
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+    let bytes = std::fs::read(path).map_err(Error::io(path))?;
+    serde_json::from_slice(&bytes).map_err(|error| Error::File { path: path.into(), problem: error.to_string() })
+}
+
+/// A progress bar for one download, drawn only on a terminal.
+struct Download(ProgressBar);
+
+impl Download {
+    fn new(model: &str, file: &str) -> Self {
+        let style = ProgressStyle::with_template("downloading {msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
+        let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
+        Self(bar.with_message(format!("{model}/{file}")).with_finish(ProgressFinish::AndClear))
+    }
+}
+
+impl ProgressHandler for Download {
+    fn on_progress(&self, event: &ProgressEvent) {
+        let ProgressEvent::Download(event) = event else { return };
+        match event {
+            DownloadEvent::Start { total_bytes, .. } => self.0.set_length(*total_bytes),
+            DownloadEvent::Progress { files } => self.0.set_position(files.iter().map(|f| f.bytes_completed).sum()),
+            DownloadEvent::AggregateProgress { bytes_completed, .. } => self.0.set_position(*bytes_completed),
+            DownloadEvent::Complete => self.0.finish_and_clear(),
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! The sentence-transformers modules that turn token states into one vector.
+
+use candle_core::Tensor;
+use cbdt_kernels::Activation;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+use xxhash_rust::xxh3::Xxh3;
+
+use super::files::ModelFiles;
+use super::ops::{Linear, Then};
+use super::transformer::Stack;
+use super::weights::Weights;
+use crate::Result;
+
+#[derive(Deserialize)]
+struct Module {
+    path: String,
+    #[serde(rename = "type")]
+    class: String,
+}
+
+impl Module {
+    fn kind(&self) -> &str {
+        self.class.rsplit('.').next().unwrap_or_default()
+    }
+}
+
+#[derive(Deserialize)]
+struct DenseConfig {
+    out_features: usize,
+    activation_function: String,
+    #[serde(default)]
+    use_residual: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    First,
+    Mean,
+    Max,
+}
+
+/// Everything that `modules.json` lists after the transformer.
+pub(super) struct Pooling {
+    mode: Mode,
+    dense: Vec<(Box<dyn Linear>, Option<Activation>)>,
+    pub dimension: usize,
+}
+
+impl Pooling {
+    /// Adds what it reads to the model's `fingerprint`.
+    pub fn load(files: &ModelFiles, stack: &Stack, fingerprint: &mut Xxh3) -> Result<Self> {
+        let modules: Vec<Module> = files.json("modules.json")?;
+        let (pooling, rest) = match modules.as_slice() {
+            [first, pooling, rest @ ..] if first.path.is_empty() && pooling.kind() == "Pooling" => (pooling, rest),
+            _ => return Err(files.unusable("modules.json must start with a transformer at the top, then pooling")),
+        };
+        let mode = mode(files, &files.json(&format!("{}/config.json", pooling.path))?)?;
+        fingerprint.update(&[mode as u8]);
+
+        // Vectors are always compared by cosine, so a closing Normalize changes nothing.
+        let rest = rest.split_last().filter(|(last, _)| last.kind() == "Normalize").map_or(rest, |split| split.1);
+        let (mut dense, mut dimension) = (Vec::new(), stack.shape.width);
+        for module in rest {
+            if module.kind() != "Dense" {
+                return Err(files.unusable(format!("the module {} is not supported here", module.class)));
+            }
+            let config: DenseConfig = files.json(&format!("{}/config.json", module.path))?;
+            let activation = match config.activation_function.rsplit('.').next() {
+                _ if config.use_residual => return Err(files.unusable("residual dense layers are not supported")),
+                Some("Identity") => None,
+                Some("Tanh") => Some(Activation::Tanh),
+                Some("ReLU") => Some(Activation::Relu),
+                Some("GELU") => Some(Activation::Gelu),
+                _ => return Err(files.unusable(format!("{} is not supported", config.activation_function))),
+            };
+            let weights = Weights::open(files, &format!("{}/", module.path), stack.ops.clone())?;
+            weights.fingerprint(fingerprint);
+            dense.push((weights.linear(&["linear".into()], dimension, config.out_features)?, activation));
+            dimension = config.out_features;
+        }
+        Ok(Self { mode, dense, dimension })
+    }
+
+    /// One vector per sentence, not yet of unit length.
+    pub fn embed(&self, stack: &Stack, sentences: &[Vec<u32>]) -> Result<Vec<f32>> {
+        let mut vectors = stack.encode(sentences, self.mode == Mode::First)?;
+        if self.mode != Mode::First {
+            let (mut pooled, mut start) = (Vec::new(), 0);
+            for sentence in sentences {
+                let states = vectors.narrow(0, start, sentence.len())?;
+                pooled.push(if self.mode == Mode::Mean { states.mean(0)? } else { states.max(0)? });
+                start += sentence.len();
+            }
+            vectors = Tensor::stack(&pooled, 0)?;
+        }
+        for (linear, activation) in &self.dense {
+            vectors = linear.forward(&vectors, activation.map_or(Then::Nothing, Then::Activate))?;
+        }
+        Ok(vectors.flatten_all()?.to_vec1()?)
+    }
+}
+
+/// Reads `pooling_mode`, or the one-switch-per-mode form of older models.
+fn mode(files: &ModelFiles, config: &Map<String, Value>) -> Result<Mode> {
+    let switches = config.iter().filter(|(_, on)| **on == Value::Bool(true));
+    let switched = switches.filter_map(|(key, _)| key.strip_prefix("pooling_mode_"));
+    let modes: Vec<&str> = config.get("pooling_mode").and_then(Value::as_str).into_iter().chain(switched).collect();
+    match modes.as_slice() {
+        ["cls" | "cls_token"] => Ok(Mode::First),
+        ["mean" | "mean_tokens"] => Ok(Mode::Mean),
+        ["max" | "max_tokens"] => Ok(Mode::Max),
+        _ => Err(files.unusable("its pooling must be exactly one of cls, mean and max")),
+    }
+}

@@ -1,0 +1,144 @@
+//! Decoding over a tree of prefixes. A source's keys and values are stored once, and a prefix
+//! points to its parent's instead of copying them. Cache rows are reused as branches are dropped.
+
+use std::cell::{OnceCell, RefCell};
+use std::rc::Rc;
+
+use candle_core::{DType, Tensor};
+
+use super::ops::{Choice, Keep, Then};
+use super::transformer::Step;
+use super::translator::{Network, Translator};
+use crate::{Error, Result};
+
+/// Rows of logits at a time, so that they are still in the CPU's cache for the cut.
+const HEAD_ROWS: usize = 64;
+
+type FreeSlots = Rc<RefCell<Vec<u32>>>;
+
+/// Rows of the cache, given back when dropped.
+struct Slots {
+    rows: Vec<u32>,
+    free: FreeSlots,
+}
+
+impl Drop for Slots {
+    fn drop(&mut self) {
+        self.free.borrow_mut().append(&mut self.rows);
+    }
+}
+
+struct Node {
+    parent: Option<Prefix>,
+    source: Rc<Slots>,
+    token: u32,
+    length: usize,
+    /// Set once the token has been through the decoder.
+    slot: OnceCell<Slots>,
+}
+
+/// The tokens generated so far for one source.
+#[derive(Clone)]
+pub(crate) struct Prefix(Rc<Node>);
+
+impl Prefix {
+    /// This prefix followed by `token`. It must have been through [`PrefixTree::step`].
+    pub fn then(&self, token: u32) -> Self {
+        let (parent, source) = (Some(self.clone()), self.0.source.clone());
+        Self(Rc::new(Node { parent, source, token, length: self.len() + 1, slot: OnceCell::new() }))
+    }
+
+    /// The number of generated tokens.
+    pub fn len(&self) -> usize {
+        self.0.length
+    }
+
+    /// The generated tokens.
+    pub fn tokens(&self) -> Vec<u32> {
+        self.path().skip(1).map(|node| node.token).collect()
+    }
+
+    /// The nodes from the start token to this one.
+    fn path(&self) -> impl Iterator<Item = &Node> {
+        let upwards = std::iter::successors(Some(&*self.0), |node| node.parent.as_ref().map(|parent| &*parent.0));
+        upwards.collect::<Vec<_>>().into_iter().rev()
+    }
+}
+
+/// One thread's decoder state, for any number of sources and prefixes.
+pub(crate) struct PrefixTree<'a> {
+    translator: &'a Translator,
+    /// Per decoder layer, a row of keys and values for each slot.
+    caches: Vec<Tensor>,
+    capacity: usize,
+    free: FreeSlots,
+}
+
+impl<'a> PrefixTree<'a> {
+    pub fn new(translator: &'a Translator) -> Self {
+        Self { translator, caches: Vec::new(), capacity: 0, free: FreeSlots::default() }
+    }
+
+    /// Encodes `sources`, and returns the empty prefix of each.
+    pub fn start(&mut self, sources: &[&[u32]]) -> Result<Vec<Prefix>> {
+        let Network { encoder, decoder, start_token, .. } = &self.translator.network;
+        let slots = sources.iter().map(|source| self.allocate(source.len())).collect::<Result<Vec<_>>>()?;
+        let rows: Vec<u32> = slots.iter().flat_map(|slots| slots.rows.iter().copied()).collect();
+        decoder.store_sources(&encoder.encode(sources, false)?, &self.caches, &rows)?;
+        let root = |source| Node { parent: None, source, token: *start_token, length: 0, slot: OnceCell::new() };
+        Ok(slots.into_iter().map(|slots| Prefix(Rc::new(root(Rc::new(slots))))).collect())
+    }
+
+    /// The tokens that may follow each prefix, at least one. A prefix is stepped only once.
+    pub fn step(&mut self, prefixes: &[&Prefix], keep: Keep) -> Result<Vec<Vec<Choice>>> {
+        let Network { decoder, head, .. } = &self.translator.network;
+        let mut step = Step::default();
+        for prefix in prefixes {
+            let slot = self.allocate(1)?;
+            step.tokens.push(prefix.0.token);
+            step.slots.push(prefix.0.slot.get_or_init(|| slot).rows[0]);
+            let rows = prefix.path().filter_map(|node| node.slot.get()).map(|slot| slot.rows[0]);
+            step.prefixes.push(rows, [prefix.len()]);
+        }
+        for siblings in prefixes.chunk_by(|a, b| Rc::ptr_eq(&a.0.source, &b.0.source)) {
+            step.sources.push(siblings[0].0.source.rows.iter().copied(), siblings.iter().map(|_| 0));
+        }
+        let states = decoder.decode(&step, &self.caches)?;
+
+        let mut choices = Vec::with_capacity(prefixes.len());
+        let rows = prefixes.len().div_ceil(prefixes.len().div_ceil(HEAD_ROWS));
+        for start in (0..prefixes.len()).step_by(rows) {
+            let states = states.narrow(0, start, rows.min(prefixes.len() - start))?;
+            choices.extend(decoder.ops.cut(&head.forward(&states, Then::Nothing)?, keep)?);
+        }
+        if choices.iter().any(|row| row.is_empty() || row.iter().any(|choice| choice.log_prob.is_nan())) {
+            let model = self.translator.id.name.clone();
+            return Err(Error::Model { model, problem: "its probabilities are NaN".into() });
+        }
+        Ok(choices)
+    }
+
+    fn allocate(&mut self, count: usize) -> Result<Slots> {
+        if self.free.borrow().len() < count {
+            self.grow((2 * self.capacity + count).max(4096))?;
+        }
+        let mut free = self.free.borrow_mut();
+        let kept = free.len() - count;
+        Ok(Slots { rows: free.split_off(kept), free: self.free.clone() })
+    }
+
+    fn grow(&mut self, capacity: usize) -> Result<()> {
+        let decoder = &self.translator.network.decoder;
+        for layer in 0..decoder.layers.len() {
+            let shape = (capacity, 2 * decoder.shape.attention_width);
+            let larger = Tensor::zeros(shape, DType::F32, decoder.ops.device())?;
+            match self.caches.get_mut(layer) {
+                Some(cache) => larger.slice_set(&std::mem::replace(cache, larger.clone()), 0, 0)?,
+                None => self.caches.push(larger),
+            }
+        }
+        self.free.borrow_mut().extend((self.capacity as u32..capacity as u32).rev());
+        self.capacity = capacity;
+        Ok(())
+    }
+}

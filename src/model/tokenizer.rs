@@ -1,0 +1,58 @@
+//! Text to token ids and back.
+
+use std::path::PathBuf;
+
+use tokenizers::TruncationParams;
+
+use super::files::ModelFiles;
+use crate::{Error, Result};
+
+pub(super) struct Tokenizer {
+    inner: tokenizers::Tokenizer,
+    path: PathBuf,
+}
+
+/// A text's tokens, special ones included.
+pub(super) struct Tokens {
+    pub ids: Vec<u32>,
+    pub was_cut: bool,
+}
+
+impl Tokenizer {
+    pub fn load(files: &ModelFiles) -> Result<Self> {
+        let path = files.require("tokenizer.json")?;
+        match tokenizers::Tokenizer::from_file(&path) {
+            Ok(inner) => Self { inner, path }.truncating(None),
+            Err(error) => Err(Error::File { path, problem: error.to_string() }),
+        }
+    }
+
+    /// Makes texts of more than `max_length` tokens lose their end.
+    pub fn cutting_at(self, max_length: usize) -> Result<Self> {
+        self.truncating(Some(TruncationParams { max_length, ..Default::default() }))
+    }
+
+    fn truncating(mut self, truncation: Option<TruncationParams>) -> Result<Self> {
+        match self.inner.with_padding(None).with_truncation(truncation) {
+            Ok(_) => Ok(self),
+            Err(error) => Err(self.failure(error)),
+        }
+    }
+
+    pub fn encode(&self, text: &str) -> Result<Tokens> {
+        let encoding = self.inner.encode_fast(text, true).map_err(|error| self.failure(error))?;
+        if encoding.is_empty() {
+            return Err(self.failure("it gives no tokens for a text, not even special ones"));
+        }
+        Ok(Tokens { ids: encoding.get_ids().to_vec(), was_cut: !encoding.get_overflowing().is_empty() })
+    }
+
+    /// The text of `ids` without special tokens, on one line.
+    pub fn decode(&self, ids: &[u32]) -> Result<String> {
+        Ok(self.inner.decode(ids, true).map_err(|error| self.failure(error))?.replace(['\n', '\r'], " "))
+    }
+
+    fn failure(&self, problem: impl ToString) -> Error {
+        Error::File { path: self.path.clone(), problem: problem.to_string() }
+    }
+}
