@@ -13,7 +13,8 @@ impl Timings {
     pub fn time<T>(&self, stage: &'static str, work: impl FnOnce() -> T) -> T {
         let start = Instant::now();
         let result = work();
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(stage).or_default() += start.elapsed().as_secs_f64();
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(stage).or_default() +=
+            start.elapsed().as_secs_f64();
         result
     }
 

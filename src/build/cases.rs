@@ -20,7 +20,8 @@ impl CaseMaker<'_> {
         let rewarded = ids.par_iter().zip(drawn).map(|(&id, drawn)| self.rewarded(id, drawn));
         let mut cases: Vec<NewCase> = self.timings.time("rewards", || rewarded.collect());
 
-        let texts: Vec<Vec<_>> = cases.iter().map(|case| case.hypotheses.iter().chain([&case.source]).collect()).collect();
+        let texts: Vec<Vec<_>> =
+            cases.iter().map(|case| case.hypotheses.iter().chain([&case.source]).collect()).collect();
         let vectors = self.timings.time("embed", || self.encoder.embed_groups(&texts))?;
         for (case, mut vectors) in cases.iter_mut().zip(vectors) {
             case.source_vector = vectors.split_off(vectors.len() - self.encoder.dimension());
@@ -38,7 +39,9 @@ impl CaseMaker<'_> {
             places.iter().zip(log_probs).for_each(|(&item, log_prob)| best[item] = best[item].max(log_prob));
             best
         });
-        let reward = |metric: &Metric| metric.expected(&hypotheses, &[&reference]).into_iter().map(|reward| reward as f32).collect();
+        let reward = |metric: &Metric| {
+            metric.expected(&hypotheses, &[&reference]).into_iter().map(|reward| reward as f32).collect()
+        };
         let rewards = self.metrics.iter().map(reward).collect();
         NewCase { id, source, reference, hypotheses, counts, log_probs, rewards, ..NewCase::default() }
     }

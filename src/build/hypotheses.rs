@@ -50,7 +50,12 @@ pub(super) enum Supply {
 }
 
 impl Supply {
-    pub fn open(hypotheses: &Hypotheses, pairs: usize, languages: &Languages, compute: &Compute) -> Result<Self> {
+    pub fn open(
+        hypotheses: &Hypotheses,
+        pairs: usize,
+        languages: &Languages,
+        compute: &Compute,
+    ) -> Result<Self> {
         Sampling { count: hypotheses.count(), ..Sampling::default() }.check()?;
         match hypotheses {
             Hypotheses::Generated { model, sampling } => {
@@ -84,9 +89,11 @@ impl Supply {
         Ok(match self {
             Self::Generator(generator, sampling) => Box::new(move |ids| {
                 let sources: Vec<_> = ids.iter().map(|&id| &pairs[id as usize].source).collect();
-                let samples = generator.sample(&sources, &Sampling { count: sampling.count.min(limit), ..*sampling })?;
+                let samples = generator
+                    .sample(&sources, &Sampling { count: sampling.count.min(limit), ..*sampling })?;
                 let drawn = samples.into_iter().map(|samples| {
-                    let (texts, log_probs) = samples.into_iter().map(|sample| (sample.text, sample.log_prob)).unzip();
+                    let (texts, log_probs) =
+                        samples.into_iter().map(|sample| (sample.text, sample.log_prob)).unzip();
                     Drawn { texts, log_probs: Some(log_probs) }
                 });
                 Ok(drawn.collect())

@@ -72,19 +72,27 @@ pub enum Event {
 }
 
 /// Builds the memory of `pairs` in `folder`, or resumes it there. A finished one is left as it is.
-pub fn build(pairs: &[Pair], recipe: &Recipe, folder: &Path, timings: &Timings, mut report: impl FnMut(Event)) -> Result<Memory> {
+pub fn build(
+    pairs: &[Pair],
+    recipe: &Recipe,
+    folder: &Path,
+    timings: &Timings,
+    mut report: impl FnMut(Event),
+) -> Result<Memory> {
     MemoryWriter::check_folder(folder)?;
     if pairs.is_empty() {
         return Err(cbdt_indexer::Error::Empty.into());
     }
-    let mut supply = timings.time("load", || Supply::open(&recipe.hypotheses, pairs.len(), &recipe.languages, &recipe.compute))?;
+    let mut supply = timings
+        .time("load", || Supply::open(&recipe.hypotheses, pairs.len(), &recipe.languages, &recipe.compute))?;
     let usable = usable_ids(pairs, supply.generator(), &mut report)?;
     let encoder = timings.time("load", || Encoder::load(&recipe.encoder, &recipe.compute))?;
     let metrics = Distinct::of(recipe.metrics.iter().copied()).items;
     let maker = CaseMaker { pairs, metrics: &metrics, encoder: &encoder, timings };
 
     let input = xxh3_64_with_seed(&supply.checksum().to_le_bytes(), corpus::checksum(pairs));
-    let mut writer = MemoryWriter::open(folder, settings(recipe, &supply, &maker), pairs.len(), input.into())?;
+    let mut writer =
+        MemoryWriter::open(folder, settings(recipe, &supply, &maker), pairs.len(), input.into())?;
     if writer.needs_basis() {
         report(Event::FittingBasis);
         writer.publish_basis(timings.time("basis", || fit_basis(&usable, &mut supply, pairs, &encoder))?)?;
@@ -107,12 +115,20 @@ fn settings(recipe: &Recipe, supply: &Supply, maker: &CaseMaker) -> Settings {
         target_language: recipe.languages.target.clone(),
         hypotheses_per_case: Some(recipe.hypotheses.count()),
         metrics: maker.metrics.iter().map(|metric| metric.name().to_owned()).collect(),
-        hypothesis_vectors: if precision == Precision::Exact { VectorEncoding::F32 } else { VectorEncoding::Codes },
+        hypothesis_vectors: if precision == Precision::Exact {
+            VectorEncoding::F32
+        } else {
+            VectorEncoding::Codes
+        },
     }
 }
 
 /// The ids of the pairs that get a case. The others are reported.
-fn usable_ids(pairs: &[Pair], generator: Option<&Generator>, report: &mut impl FnMut(Event)) -> Result<Vec<u32>> {
+fn usable_ids(
+    pairs: &[Pair],
+    generator: Option<&Generator>,
+    report: &mut impl FnMut(Event),
+) -> Result<Vec<u32>> {
     let objection = |pair: &Pair| match generator.map(|generator| generator.check_length(0, &pair.source)) {
         _ if pair.source.trim().is_empty() => Ok(Some("its source is empty".into())),
         _ if pair.reference.trim().is_empty() => Ok(Some("its reference is empty".into())),
@@ -156,12 +172,15 @@ fn write_shards(
     let count = writer.settings().hypotheses_per_case.unwrap_or(1);
     let step = (HYPOTHESES_PER_THREAD * rayon::current_num_threads()).div_ceil(count);
     let total = usable.len() as u64;
-    let mut progress = |done, written| report(Event::Progress { done, total, expected_bytes: writer.expected_bytes(written, total) });
+    let mut progress = |done, written| {
+        report(Event::Progress { done, total, expected_bytes: writer.expected_bytes(written, total) })
+    };
     progress(written.cases, written);
 
     let mut draw = supply.pass(maker.pairs, count)?;
     for range in missing {
-        let ids = &usable[usable.partition_point(|&id| id < range.start)..usable.partition_point(|&id| id < range.end)];
+        let ids = &usable
+            [usable.partition_point(|&id| id < range.start)..usable.partition_point(|&id| id < range.end)];
         let (mut shard, mut done) = (writer.shard(range), written.cases);
         for (number, ids) in ids.chunks(step).enumerate() {
             if number > 0 {

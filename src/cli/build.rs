@@ -18,7 +18,9 @@ const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Build a memory from training pairs. Run it again to resume
 #[derive(Args)]
-#[command(after_help = "Example:\n  cbdt build --source train.en --reference train.de --generator google-t5/t5-small --out memory")]
+#[command(
+    after_help = "Example:\n  cbdt build --source train.en --reference train.de --generator google-t5/t5-small --out memory"
+)]
 pub struct Build {
     /// The sources, one a line
     #[arg(long, value_name = "FILE")]
@@ -70,7 +72,10 @@ impl Build {
         let memory = build(&pairs, &recipe, &self.out, timings, |event| progress.show(event))?;
         let (counts, size) = (memory.manifest().counts, HumanBytes(memory.manifest().bytes()));
         let (folder, left_out) = (self.out.display(), pairs.len() as u64 - counts.cases);
-        note(format_args!("{folder}: {} cases ({left_out} left out), {} distinct hypotheses, {size}", counts.cases, counts.hypotheses));
+        note(format_args!(
+            "{folder}: {} cases ({left_out} left out), {} distinct hypotheses, {size}",
+            counts.cases, counts.hypotheses
+        ));
         Ok(())
     }
 }

@@ -44,7 +44,10 @@ impl Decode {
             Some(sources) => sources.line_count(),
             None => candidates.line_count().div_ceil(self.n),
         };
-        [&candidates].into_iter().chain(&lprobs).try_for_each(|file| file.expect_lines(count, self.n, "sources"))?;
+        [&candidates]
+            .into_iter()
+            .chain(&lprobs)
+            .try_for_each(|file| file.expect_lines(count, self.n, "sources"))?;
         if decoding.decoder.uses_memory() && sources.is_none() {
             return Err(decoding.decoder.needs("the sources (-s FILE)").into());
         }
@@ -62,16 +65,28 @@ impl Decode {
         for first in (0..count).step_by(size) {
             let read = |_| {
                 Ok(Sentence {
-                    source: sources.as_mut().map(|lines| lines.take_exactly(1)).transpose()?.unwrap_or_default().concat(),
+                    source: sources
+                        .as_mut()
+                        .map(|lines| lines.take_exactly(1))
+                        .transpose()?
+                        .unwrap_or_default()
+                        .concat(),
                     candidates: candidates.take_exactly(self.n)?,
-                    log_probs: lprobs.as_mut().map(|lines| lines.take_log_probs(self.n)).transpose()?.unwrap_or_default(),
+                    log_probs: lprobs
+                        .as_mut()
+                        .map(|lines| lines.take_log_probs(self.n))
+                        .transpose()?
+                        .unwrap_or_default(),
                     references: Vec::new(),
                 })
             };
-            selector.select(first, (first..count.min(first + size)).map(read).collect::<Result<_>>()?, timings)?;
+            selector.select(
+                first,
+                (first..count.min(first + size)).map(read).collect::<Result<_>>()?,
+                timings,
+            )?;
         }
         selector.note_cuts();
         selection.finish()
     }
 }
-

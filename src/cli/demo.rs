@@ -29,13 +29,17 @@ pub struct Demo {
     /// The sentence encoder
     #[arg(long, value_name = "MODEL", default_value = Encoder::DEFAULT)]
     encoder: String,
+    /// Hypotheses per pair and candidates per sentence [default: 256 and 1024]
+    #[arg(short)]
+    n: Option<String>,
 }
 
 impl Demo {
     pub fn run(self, timings: &Timings) -> Result<()> {
         let path = |name: &str| self.out.join(name).to_string_lossy().into_owned();
         let pairs = |table: &'static str| table.lines().filter_map(|line| line.split_once('\t'));
-        let is_ours = fs::read_dir(&self.out).map_or(true, |mut entries| entries.next().is_none()) || self.out.join("demo-train.en").exists();
+        let is_ours = fs::read_dir(&self.out).map_or(true, |mut entries| entries.next().is_none())
+            || self.out.join("demo-train.en").exists();
         ensure!(is_ours, "{} holds something else; choose another --out", self.out.display());
         fs::create_dir_all(&self.out).with_context(|| format!("cannot create {}", self.out.display()))?;
         for (name, table) in [("demo-train", TRAINING), ("demo-test", TEST)] {
@@ -50,15 +54,29 @@ impl Demo {
             commands.push(command);
             Cli::try_parse_from(["cbdt"].iter().chain(words))?.command.run(timings)
         };
-        let [source, reference, memory, input] = ["demo-train.en", "demo-train.de", "memory", "demo-test.en"].map(path);
-        let mut build = vec!["build", "--source", &source, "--reference", &reference, "--generator", &self.generator, "--out", &memory];
+        let [source, reference, memory, input] =
+            ["demo-train.en", "demo-train.de", "memory", "demo-test.en"].map(path);
+        let mut build = vec![
+            "build",
+            "--source",
+            &source,
+            "--reference",
+            &reference,
+            "--generator",
+            &self.generator,
+            "--out",
+            &memory,
+        ];
         if self.encoder != Encoder::DEFAULT {
             build.extend(["--encoder", &self.encoder]);
         }
+        let count = |flag| self.n.iter().flat_map(move |n| [flag, n.as_str()]);
+        build.extend(count("-H"));
         run(&build)?;
         let results = DECODERS.map(|decoder| path(&format!("{decoder}.de")));
         for (decoder, result) in DECODERS.iter().zip(&results) {
-            run(&["translate", &input, "--memory", &memory, "--decoder", decoder, "-o", result])?;
+            let translate = ["translate", &input, "--memory", &memory, "--decoder", decoder, "-o", result];
+            run(&translate.into_iter().chain(count("-n")).collect::<Vec<_>>())?;
         }
 
         let mut output = Output::create(None, &[])?;
@@ -81,6 +99,10 @@ impl Demo {
 /// Writes the file, unless it is there already with other contents.
 fn write_lines<'a>(path: &Path, lines: impl Iterator<Item = &'a str>) -> Result<()> {
     let text: String = lines.flat_map(|line| [line, "\n"]).collect();
-    ensure!(fs::read(path).map_or(true, |old| old == text.as_bytes()), "{} has been changed; choose another --out", path.display());
+    ensure!(
+        fs::read(path).map_or(true, |old| old == text.as_bytes()),
+        "{} has been changed; choose another --out",
+        path.display()
+    );
     fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
 }

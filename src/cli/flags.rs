@@ -49,9 +49,11 @@ pub struct ComputeFlags {
 impl ComputeFlags {
     pub fn compute(&self) -> Compute {
         match self.device {
-            Device::Auto | Device::Cpu => {
-                Compute { precision: self.precision.into(), batch_size: self.batch_size, ..Compute::default() }
-            }
+            Device::Auto | Device::Cpu => Compute {
+                precision: self.precision.into(),
+                batch_size: self.batch_size,
+                ..Compute::default()
+            },
         }
     }
 }

@@ -15,7 +15,9 @@ use super::output::Output;
 
 /// Write N hypotheses for each source, on consecutive lines
 #[derive(Args)]
-#[command(after_help = "Example:\n  cbdt generate dev.en --generator google-t5/t5-small -n 64 --lprobs dev.lprobs -o dev.hyp")]
+#[command(
+    after_help = "Example:\n  cbdt generate dev.en --generator google-t5/t5-small -n 64 --lprobs dev.lprobs -o dev.hyp"
+)]
 pub struct Generate {
     /// The sources, one a line [default: standard input]
     sources: Option<PathBuf>,
@@ -41,15 +43,17 @@ impl Generate {
         let sources = TextFile::open(self.sources.as_deref())?;
         let inputs = [self.sources.as_deref(), self.memory.as_deref()];
         let mut output = self.output.create(&inputs)?;
-        let mut lprobs = self.lprobs.as_deref().map(|path| Output::create(Some(path), &inputs)).transpose()?;
+        let mut lprobs =
+            self.lprobs.as_deref().map(|path| Output::create(Some(path), &inputs)).transpose()?;
         let memory = self.memory.as_ref().map(Memory::open).transpose()?;
-        let job = self.generation.prepare(sources, self.n, memory.as_ref(), &self.compute.compute(), timings)?;
+        let job =
+            self.generation.prepare(sources, self.n, memory.as_ref(), &self.compute.compute(), timings)?;
         job.run(timings, |first, _, hypotheses| {
             for (source_idx, hypotheses) in (first..).zip(hypotheses) {
-                for Hypothesis { text, log_prob, .. } in hypotheses {
+                for Hypothesis { text, log_prob, tokens, .. } in hypotheses {
                     match self.output.format {
                         Format::Plain => writeln!(output, "{text}")?,
-                        Format::Json => output.json_line(&json!({"source_idx": source_idx, "sentence": text, "log_prob": log_prob}))?,
+                        Format::Json => output.json_line(&json!({"source_idx": source_idx, "sentence": text, "log_prob": log_prob, "tokens": tokens}))?,
                     }
                     lprobs.as_mut().map(|file| writeln!(file, "{log_prob}")).transpose()?;
                 }
@@ -60,4 +64,3 @@ impl Generate {
         output.finish()
     }
 }
-

@@ -48,10 +48,17 @@ impl BuildIndex {
     fn run(self, timings: &Timings) -> Result<()> {
         let (rows, name) = (NpyRows::open(&self.vectors)?, || self.vectors.display().to_string());
         let mut builder = IndexBuilder::new(rows.columns(), self.precision.into()).with_context(name)?;
-        timings.time("read", || (0..).zip(rows).try_for_each(|(id, row)| builder.add(id, &row?).with_context(name)))?;
+        timings.time("read", || {
+            (0..).zip(rows).try_for_each(|(id, row)| builder.add(id, &row?).with_context(name))
+        })?;
         timings.time("index", || builder.write(&self.out))?;
         let index = Index::open(&self.out)?;
-        note(format_args!("{}: {} vectors, {}", self.out.display(), index.id_count(), HumanBytes(index.bytes())));
+        note(format_args!(
+            "{}: {} vectors, {}",
+            self.out.display(),
+            index.id_count(),
+            HumanBytes(index.bytes())
+        ));
         Ok(())
     }
 }
@@ -89,14 +96,20 @@ impl SearchIndex {
     }
 
     fn search(&self, index: &Index, timings: &Timings) -> Result<()> {
-        let how = if Precision::from(self.precision) == Precision::Exact { Search::Exhaustive } else { Search::Auto };
+        let how = if Precision::from(self.precision) == Precision::Exact {
+            Search::Exhaustive
+        } else {
+            Search::Auto
+        };
         let mut rows = NpyRows::open(&self.queries)?;
         let (count, k) = (rows.len(), self.k.get().min(index.id_count()));
         let inputs = [Some(self.index.as_path()), Some(&self.queries)];
         let mut id_file = Output::create(Some(&self.output), &inputs)?;
-        let mut cosine_file = self.similarities.as_deref().map(|path| Output::create(Some(path), &inputs)).transpose()?;
+        let mut cosine_file =
+            self.similarities.as_deref().map(|path| Output::create(Some(path), &inputs)).transpose()?;
         let mut ids = npy_writer::<i64, _>(&mut id_file, count, k)?;
-        let mut cosines = cosine_file.as_mut().map(|file| npy_writer::<f32, _>(file, count, k)).transpose()?;
+        let mut cosines =
+            cosine_file.as_mut().map(|file| npy_writer::<f32, _>(file, count, k)).transpose()?;
 
         let size = step(k.max(256), 1 << 18);
         for first in (0..count).step_by(size) {
@@ -105,7 +118,9 @@ impl SearchIndex {
                 Err(Error::BadVector { row }) => Err(Error::BadVector { row: first + row }),
                 found => found,
             };
-            for neighbour in found.with_context(|| format!("searching for {}", self.queries.display()))?.iter().flatten() {
+            for neighbour in
+                found.with_context(|| format!("searching for {}", self.queries.display()))?.iter().flatten()
+            {
                 ids.push(&neighbour.id.into())?;
                 cosines.as_mut().map(|cosines| cosines.push(&neighbour.similarity)).transpose()?;
             }

@@ -48,8 +48,13 @@ fn describe_memory(memory: &Memory) -> Result<Value> {
     let (settings, counts) = (&manifest.settings, manifest.counts);
     let mut bytes = BTreeMap::from([("total".to_owned(), manifest.bytes())]);
     for file in memory.files()? {
-        let kind = if file.name.contains('/') { file.name.rsplit('.').next() } else { file.name.split(['-', '.']).next() };
-        *bytes.entry(kind.unwrap_or_default().trim_end_matches(char::is_numeric).to_owned()).or_default() += file.bytes;
+        let kind = if file.name.contains('/') {
+            file.name.rsplit('.').next()
+        } else {
+            file.name.split(['-', '.']).next()
+        };
+        *bytes.entry(kind.unwrap_or_default().trim_end_matches(char::is_numeric).to_owned()).or_default() +=
+            file.bytes;
     }
     let mut rewards = BTreeMap::new();
     for metric in &settings.metrics {
@@ -93,7 +98,11 @@ impl Verify {
             false => Memory::open(&self.memory)?.verify()?,
         };
         let search = json!({"recall": report.recall, "k": report.k, "queries": report.queries});
-        print(&json!({"checksums": "ok", "graph": report.graph, "search": search}), &self.output, &self.memory)
+        print(
+            &json!({"checksums": "ok", "graph": report.graph, "search": search}),
+            &self.output,
+            &self.memory,
+        )
     }
 }
 
@@ -124,7 +133,9 @@ fn plain(value: &Value) -> String {
         Value::Null => "none".into(),
         Value::String(text) => text.clone(),
         Value::Array(values) => values.iter().map(plain).collect::<Vec<_>>().join(" "),
-        Value::Number(number) if number.is_f64() => ((number.as_f64().unwrap_or_default() * 1e4).round() / 1e4).to_string(),
+        Value::Number(number) if number.is_f64() => {
+            ((number.as_f64().unwrap_or_default() * 1e4).round() / 1e4).to_string()
+        }
         other => other.to_string(),
     }
 }

@@ -23,8 +23,8 @@ use anyhow::Result;
 use cbdt::Timings;
 use clap::{Parser, Subcommand};
 
-pub use self::output::note;
 use self::output::Output;
+pub use self::output::note;
 
 /// Makes a general translation model translate like a domain specialist, without retraining
 #[derive(Parser)]
@@ -62,7 +62,10 @@ impl Cli {
         let report = self.report.as_deref().map(|path| Output::create(Some(path), &[])).transpose()?;
         let timings = Timings::default();
         // Running inside the pool saves a hand-over at every parallel step.
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads.map_or(0, usize::from)).stack_size(8 << 20).build()?;
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(self.threads.map_or(0, usize::from))
+            .stack_size(8 << 20)
+            .build()?;
         pool.install(|| timings.time("total", || self.command.run(&timings)))?;
         if let Some(mut report) = report {
             writeln!(report, "{:#}", serde_json::json!(timings.seconds()))?;

@@ -16,10 +16,14 @@ pub fn note(message: impl Display) {
 /// Says how many texts were cut short, if any were.
 pub fn note_cuts(hypotheses_stopped: usize, texts_cut: usize) {
     if hypotheses_stopped > 0 {
-        note(format_args!("warning: {hypotheses_stopped} hypotheses did not end, and were stopped at the length limit"));
+        note(format_args!(
+            "warning: {hypotheses_stopped} hypotheses did not end, and were stopped at the length limit"
+        ));
     }
     if texts_cut > 0 {
-        note(format_args!("warning: {texts_cut} texts were longer than the encoder reads; their vectors cover only their start"));
+        note(format_args!(
+            "warning: {texts_cut} texts were longer than the encoder reads; their vectors cover only their start"
+        ));
     }
 }
 
@@ -43,7 +47,11 @@ impl Output {
         }
         let target = path.canonicalize().or_else(|_| std::path::absolute(path)).with_context(failure)?;
         let mut read = inputs.iter().flatten().filter_map(|input| input.canonicalize().ok());
-        ensure!(!read.any(|input| target.starts_with(input) && target.exists()), "{} is also an input", path.display());
+        ensure!(
+            !read.any(|input| target.starts_with(input) && target.exists()),
+            "{} is also an input",
+            path.display()
+        );
         let (file, partial) = tempfile::Builder::new()
             .prefix(target.file_name().with_context(failure)?)
             .suffix(".partial")

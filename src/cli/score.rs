@@ -32,7 +32,8 @@ impl Score {
         if self.outputs.is_empty() {
             self.outputs.push("-".into());
         }
-        let paths: Vec<_> = self.references.iter().chain(&self.outputs).map(|path| Some(path.as_path())).collect();
+        let paths: Vec<_> =
+            self.references.iter().chain(&self.outputs).map(|path| Some(path.as_path())).collect();
         let mut files = paths.iter().map(|&path| TextFile::open(path)).collect::<Result<Vec<_>, _>>()?;
         let (count, first) = (files[0].line_count(), files[0].path().display());
         ensure!(count > 0, "{first} is empty");
@@ -47,7 +48,8 @@ impl Score {
         for mut system in systems {
             let (lines, file) = (system.read()?, system.path().display().to_string());
             for metric in &self.metric {
-                let (name, score) = (metric.name(), timings.time("score", || metric.corpus(&lines, &references)));
+                let (name, score) =
+                    (metric.name(), timings.time("score", || metric.corpus(&lines, &references)));
                 match self.output.format {
                     Format::Plain => writeln!(output, "{file}\t{name}\t{score:.2}")?,
                     Format::Json => output.json_line(&json!({"file": file, "name": name, "score": score}))?,

@@ -54,7 +54,8 @@ impl Search {
         let queries = TextFile::open(self.queries.as_deref())?.read()?;
         let memory = timings.time("attach", || Memory::open(&self.memory))?;
         let mut output = self.output.create(&[self.queries.as_deref(), Some(&self.memory)])?;
-        let base = timings.time("load", || CaseBase::new(memory, self.encoder.as_deref(), &self.compute.compute()))?;
+        let base = timings
+            .time("load", || CaseBase::new(memory, self.encoder.as_deref(), &self.compute.compute()))?;
         let describe = |Neighbour { id, similarity }| -> Result<Found> {
             let case = base.memory().case(id)?;
             Ok(Found { id, similarity, source: case.source()?, reference: case.reference()? })

@@ -55,19 +55,29 @@ pub struct DecodingFlags {
 
 impl DecodingFlags {
     pub fn decoding(&self) -> Result<Decoding> {
-        let decoder = self.decoder.unwrap_or(if self.memory.is_some() { Decoder::MbrCbdt } else { Decoder::Mbr });
+        let decoder =
+            self.decoder.unwrap_or(if self.memory.is_some() { Decoder::MbrCbdt } else { Decoder::Mbr });
         let temperatures = Temperatures { source: self.tau_x, hypothesis: self.tau_y };
         let decoding = Decoding { decoder, metric: self.metric, k: self.k, temperatures, mix: self.mix };
         decoding.check()?;
         match decoder {
-            Decoder::Oracle if self.references.is_none() => Err(decoder.needs("the references (-r FILE)").into()),
-            _ if decoder.uses_memory() && self.memory.is_none() => Err(decoder.needs("--memory MEMORY").into()),
+            Decoder::Oracle if self.references.is_none() => {
+                Err(decoder.needs("the references (-r FILE)").into())
+            }
+            _ if decoder.uses_memory() && self.memory.is_none() => {
+                Err(decoder.needs("--memory MEMORY").into())
+            }
             _ => Ok(decoding),
         }
     }
 
     /// Checks all that can be checked for `count` sources without loading a model.
-    pub fn prepare(&self, count: usize, output: &OutputFlags, inputs: &[Option<&Path>]) -> Result<Selection<'_>> {
+    pub fn prepare(
+        &self,
+        count: usize,
+        output: &OutputFlags,
+        inputs: &[Option<&Path>],
+    ) -> Result<Selection<'_>> {
         let (decoding, references) = (self.decoding()?, open(self.references.as_deref())?);
         let mut references_each = 1;
         if let Some(references) = &references {
@@ -81,7 +91,15 @@ impl DecodingFlags {
             memory.metric_number(decoding.metric.name())?;
         }
         let inputs = [inputs, &[self.references.as_deref(), self.memory.as_deref()]].concat();
-        Ok(Selection { flags: self, decoding, memory, references, references_each, output: output.create(&inputs)?, format: output.format })
+        Ok(Selection {
+            flags: self,
+            decoding,
+            memory,
+            references,
+            references_each,
+            output: output.create(&inputs)?,
+            format: output.format,
+        })
     }
 }
 
@@ -100,7 +118,8 @@ impl Selection<'_> {
     /// Loads the memory's encoder if the decoder needs it.
     pub fn load(&mut self, compute: &Compute, timings: &Timings) -> Result<Selector<'_>> {
         let memory = self.memory.take().filter(|_| self.decoding.decoder.uses_memory());
-        let load = |memory| timings.time("load", || CaseBase::new(memory, self.flags.encoder.as_deref(), compute));
+        let load =
+            |memory| timings.time("load", || CaseBase::new(memory, self.flags.encoder.as_deref(), compute));
         Ok(Selector {
             cases: memory.map(load).transpose()?,
             decoding: self.decoding,
@@ -147,10 +166,17 @@ impl Selector<'_> {
         let scores = self.decoding.scores(&sentences, self.cases.as_ref(), timings)?;
         for ((source_idx, sentence), scores) in (first..).zip(&sentences).zip(&scores) {
             for (rank, selected_idx) in ranking(scores).into_iter().take(self.nbest).enumerate() {
-                let (sentence, expected_score) = (sentence.candidates[selected_idx].as_str(), scores[selected_idx]);
+                let (sentence, expected_score) =
+                    (sentence.candidates[selected_idx].as_str(), scores[selected_idx]);
                 match self.format {
                     Format::Plain => writeln!(self.output, "{sentence}")?,
-                    Format::Json => self.output.json_line(&Pick { source_idx, rank, sentence, selected_idx, expected_score })?,
+                    Format::Json => self.output.json_line(&Pick {
+                        source_idx,
+                        rank,
+                        sentence,
+                        selected_idx,
+                        expected_score,
+                    })?,
                 }
             }
         }

@@ -33,11 +33,13 @@ pub struct Translate {
 impl Translate {
     pub fn run(self, timings: &Timings) -> Result<()> {
         let (sources, compute) = (TextFile::open(self.sources.as_deref())?, self.compute.compute());
-        let mut selection = self.decoding.prepare(sources.line_count(), &self.output, &[self.sources.as_deref()])?;
+        let mut selection =
+            self.decoding.prepare(sources.line_count(), &self.output, &[self.sources.as_deref()])?;
         let job = self.generation.prepare(sources, self.n, selection.memory.as_ref(), &compute, timings)?;
         let mut selector = selection.load(&compute, timings)?;
         job.run(timings, |first, sources, hypotheses| {
-            let sentences = sources.iter().zip(hypotheses).map(|(source, made)| Sentence::generated(source, made));
+            let sentences =
+                sources.iter().zip(hypotheses).map(|(source, made)| Sentence::generated(source, made));
             selector.select(first, sentences.collect(), timings)
         })?;
         selector.note_cuts();

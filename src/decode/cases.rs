@@ -39,7 +39,12 @@ impl CaseBase {
     }
 
     /// For each source the `k` nearest cases, nearest first.
-    pub fn search(&self, sources: &[impl AsRef<str> + Sync], k: usize, timings: &Timings) -> Result<Vec<Vec<Neighbour>>> {
+    pub fn search(
+        &self,
+        sources: &[impl AsRef<str> + Sync],
+        k: usize,
+        timings: &Timings,
+    ) -> Result<Vec<Vec<Neighbour>>> {
         let vectors = timings.time("embed", || self.encoder.embed(sources))?;
         let queries: Vec<_> = vectors.chunks(self.encoder.dimension()).collect();
         let how = if self.precision == Precision::Exact { Search::Exhaustive } else { Search::Auto };
@@ -50,8 +55,12 @@ impl CaseBase {
         // The stored vectors are approximate, so take more cases than needed and rank them again.
         let mut found = search(k.saturating_mul(2).saturating_add(32))?;
         for (cases, query) in found.iter_mut().zip(&queries) {
-            let texts = cases.iter().map(|case| self.memory.case(case.id)?.source()).collect::<Result<Vec<_>, _>>()?;
-            for (case, vector) in cases.iter_mut().zip(timings.time("embed", || self.exact_vectors(&texts))?) {
+            let texts = cases
+                .iter()
+                .map(|case| self.memory.case(case.id)?.source())
+                .collect::<Result<Vec<_>, _>>()?;
+            for (case, vector) in cases.iter_mut().zip(timings.time("embed", || self.exact_vectors(&texts))?)
+            {
                 case.similarity = cbdt_kernels::dot(query, &vector);
             }
             Neighbour::keep_best(cases, k);
@@ -59,7 +68,12 @@ impl CaseBase {
         Ok(found)
     }
 
-    pub(super) fn cbdt(&self, sentences: &[Sentence], decoding: &Decoding, timings: &Timings) -> Result<Vec<Vec<f64>>> {
+    pub(super) fn cbdt(
+        &self,
+        sentences: &[Sentence],
+        decoding: &Decoding,
+        timings: &Timings,
+    ) -> Result<Vec<Vec<f64>>> {
         let found = self.nearest(sentences, decoding, timings)?;
         let distinct: Vec<_> = sentences.iter().map(|sentence| Distinct::of(&sentence.candidates)).collect();
         let texts: Vec<_> = distinct.iter().map(|candidates| candidates.items.clone()).collect();
@@ -67,23 +81,32 @@ impl CaseBase {
         let score = |((candidates, own), cases): ((&Distinct<_>, &Vec<_>), &Vec<_>)| {
             let scores = match self.embeds_again() {
                 true => self.cbdt_from_texts(cases, own, decoding)?,
-                false => self.memory.cbdt_scores(cases, own, decoding.metric.name(), decoding.temperatures)?,
+                false => {
+                    self.memory.cbdt_scores(cases, own, decoding.metric.name(), decoding.temperatures)?
+                }
             };
             Ok(candidates.expand(&scores))
         };
         timings.time("cbdt", || distinct.iter().zip(&vectors).zip(&found).map(score).collect())
     }
 
-    pub(super) fn cbdt_naive(&self, sentences: &[Sentence], decoding: &Decoding, timings: &Timings) -> Result<Vec<Vec<f64>>> {
+    pub(super) fn cbdt_naive(
+        &self,
+        sentences: &[Sentence],
+        decoding: &Decoding,
+        timings: &Timings,
+    ) -> Result<Vec<Vec<f64>>> {
         let found = self.nearest(sentences, decoding, timings)?;
         let score = |(sentence, cases): (&Sentence, &Vec<Neighbour>)| {
-            let mut totals: HashMap<&str, f64> = sentence.candidates.iter().map(|text| (text.as_str(), 0.0)).collect();
+            let mut totals: HashMap<&str, f64> =
+                sentence.candidates.iter().map(|text| (text.as_str(), 0.0)).collect();
             for neighbour in cases {
                 let case = self.memory.case(neighbour.id)?;
                 let weighted = case.counts().iter().zip(case.rewards(decoding.metric.name())?);
                 for (text, (&count, &reward)) in case.hypotheses()?.into_iter().zip(weighted) {
                     if let Some(total) = totals.get_mut(text) {
-                        *total += f64::from(neighbour.similarity.max(0.0)) * f64::from(count) * f64::from(reward);
+                        *total +=
+                            f64::from(neighbour.similarity.max(0.0)) * f64::from(count) * f64::from(reward);
                     }
                 }
             }
@@ -92,7 +115,12 @@ impl CaseBase {
         timings.time("cbdt", || sentences.par_iter().zip(&found).map(score).collect())
     }
 
-    fn nearest(&self, sentences: &[Sentence], decoding: &Decoding, timings: &Timings) -> Result<Vec<Vec<Neighbour>>> {
+    fn nearest(
+        &self,
+        sentences: &[Sentence],
+        decoding: &Decoding,
+        timings: &Timings,
+    ) -> Result<Vec<Vec<Neighbour>>> {
         let sources: Vec<_> = sentences.iter().map(|sentence| &sentence.source).collect();
         self.search(&sources, decoding.k, timings)
     }
@@ -101,7 +129,12 @@ impl CaseBase {
         self.precision == Precision::Exact && self.memory.manifest().settings.precision != Precision::Exact
     }
 
-    fn cbdt_from_texts(&self, cases: &[Neighbour], candidates: &[f32], decoding: &Decoding) -> Result<Vec<f64>> {
+    fn cbdt_from_texts(
+        &self,
+        cases: &[Neighbour],
+        candidates: &[f32],
+        decoding: &Decoding,
+    ) -> Result<Vec<f64>> {
         if self.memory.manifest().settings.hypothesis_vectors == VectorEncoding::None {
             return Err(decoding.decoder.needs("a memory with hypothesis vectors"));
         }
@@ -111,8 +144,10 @@ impl CaseBase {
         let stored = cases.iter().map(|case| self.memory.case(case.id)).collect::<Result<Vec<_>, _>>()?;
         let texts = stored.iter().map(|case| case.hypotheses()).collect::<Result<Vec<_>, _>>()?;
         let mut vectors = self.exact_vectors(&texts.concat())?.into_iter();
-        let vectors: Vec<Vec<_>> = texts.iter().map(|texts| vectors.by_ref().take(texts.len()).collect()).collect();
-        let values = |case: usize| scorer.values_from(&stored[case], decoding.metric.name(), &vectors[case].concat());
+        let vectors: Vec<Vec<_>> =
+            texts.iter().map(|texts| vectors.by_ref().take(texts.len()).collect()).collect();
+        let values =
+            |case: usize| scorer.values_from(&stored[case], decoding.metric.name(), &vectors[case].concat());
         weighted_sum(&weights, candidates.len() / dimension, values).map_err(Error::from)
     }
 

@@ -95,19 +95,35 @@ impl Decoding {
     pub fn check(&self) -> Result<()> {
         require(self.k > 0, "k", "at least 1", self.k)?;
         for (name, value) in [("tau-x", self.temperatures.source), ("tau-y", self.temperatures.hypothesis)] {
-            require((MIN_TEMPERATURE..=f32::MAX).contains(&value), name, format!("at least {MIN_TEMPERATURE}"), value)?;
+            require(
+                (MIN_TEMPERATURE..=f32::MAX).contains(&value),
+                name,
+                format!("at least {MIN_TEMPERATURE}"),
+                value,
+            )?;
         }
         require((0.0..=1.0).contains(&self.mix), "mix", "from 0 to 1", self.mix)
     }
 
     /// The score of every candidate of every sentence. Higher is better.
-    pub fn scores(&self, sentences: &[Sentence], cases: Option<&CaseBase>, timings: &Timings) -> Result<Vec<Vec<f64>>> {
+    pub fn scores(
+        &self,
+        sentences: &[Sentence],
+        cases: Option<&CaseBase>,
+        timings: &Timings,
+    ) -> Result<Vec<Vec<f64>>> {
         self.check()?;
         sentences.iter().try_for_each(|sentence| self.check_sentence(sentence))?;
         let cases = || cases.ok_or_else(|| self.decoder.needs("a memory"));
-        let mbr = || timings.time("mbr", || sentences.par_iter().map(|sentence| self.mbr(sentence)).collect::<Vec<_>>());
+        let mbr = || {
+            timings
+                .time("mbr", || sentences.par_iter().map(|sentence| self.mbr(sentence)).collect::<Vec<_>>())
+        };
         Ok(match self.decoder {
-            Decoder::Map => sentences.iter().map(|sentence| sentence.log_probs.iter().map(|&p| p.into()).collect()).collect(),
+            Decoder::Map => sentences
+                .iter()
+                .map(|sentence| sentence.log_probs.iter().map(|&p| p.into()).collect())
+                .collect(),
             Decoder::Mbr | Decoder::Oracle => mbr(),
             Decoder::Cbdt => cases()?.cbdt(sentences, self, timings)?,
             Decoder::CbdtNaive => cases()?.cbdt_naive(sentences, self, timings)?,
@@ -136,13 +152,17 @@ impl Decoding {
     }
 
     fn mixed(&self, mbr: &[f64], memory: &[f64]) -> Vec<f64> {
-        min_max(mbr).zip(min_max(memory)).map(|(mbr, memory)| 2.0 * ((1.0 - self.mix) * mbr + self.mix * memory)).collect()
+        min_max(mbr)
+            .zip(min_max(memory))
+            .map(|(mbr, memory)| 2.0 * ((1.0 - self.mix) * mbr + self.mix * memory))
+            .collect()
     }
 }
 
 /// Scales scores to run from 0 to 1, or to 0 if they are all the same.
 fn min_max(scores: &[f64]) -> impl Iterator<Item = f64> {
-    let (low, high) = scores.iter().fold((f64::MAX, f64::MIN), |(low, high), &score| (low.min(score), high.max(score)));
+    let (low, high) =
+        scores.iter().fold((f64::MAX, f64::MIN), |(low, high), &score| (low.min(score), high.max(score)));
     let is_flat = high - low <= ROUNDING * high.abs();
     scores.iter().map(move |score| if is_flat { 0.0 } else { (score - low) / (high - low) })
 }

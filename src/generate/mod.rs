@@ -121,7 +121,8 @@ impl Generator {
         let threads = rayon::current_num_threads().min(pending.len());
         let queue = Queue::new(pending);
         let work = |_| sampling::run(&self.translator, &queue, sampling, self.batch);
-        let finished: Vec<_> = (0..threads).into_par_iter().with_max_len(1).map(work).collect::<Result<_>>()?;
+        let finished: Vec<_> =
+            (0..threads).into_par_iter().with_max_len(1).map(work).collect::<Result<_>>()?;
 
         let empty = Hypothesis { ended: true, ..Hypothesis::default() };
         let mut hypotheses = vec![vec![empty; sampling.count]; texts.items.len()];

@@ -20,7 +20,13 @@ pub(super) struct Source<'a> {
 
 impl Source<'_> {
     /// The hypothesis of `prefix`, if it has ended with its `last` token or may not grow.
-    pub fn finish(&self, translator: &Translator, prefix: &Prefix, last: u32, log_prob: f32) -> Result<Option<Hypothesis>> {
+    pub fn finish(
+        &self,
+        translator: &Translator,
+        prefix: &Prefix,
+        last: u32,
+        log_prob: f32,
+    ) -> Result<Option<Hypothesis>> {
         let ended = last == translator.end_token();
         if !ended && prefix.len() < MAX_LENGTH_RATIO * self.tokens.len() + MAX_LENGTH_SLACK {
             return Ok(None);

@@ -22,7 +22,12 @@ struct Branch<'a> {
 }
 
 /// Samples the sources that this thread takes from `queue`, stepping `batch` prefixes at a time.
-pub(super) fn run(translator: &Translator, queue: &Queue, sampling: &Sampling, batch: usize) -> Result<Vec<Finished>> {
+pub(super) fn run(
+    translator: &Translator,
+    queue: &Queue,
+    sampling: &Sampling,
+    batch: usize,
+) -> Result<Vec<Finished>> {
     let mut tree = PrefixTree::new(translator);
     let keep = Keep { best: 1, floor: sampling.epsilon };
     let (mut open, mut finished) = (Vec::new(), Vec::new());
@@ -30,7 +35,12 @@ pub(super) fn run(translator: &Translator, queue: &Queue, sampling: &Sampling, b
         let room = batch.saturating_sub(open.len());
         let wanted = (room / sampling.count.min(TYPICAL_BRANCHES)).max(usize::from(open.is_empty()));
         for (source, prefix) in queue.start(wanted, &mut tree)? {
-            open.push(Branch { source, prefix, samples: (0..sampling.count as u32).collect(), log_prob: 0.0 });
+            open.push(Branch {
+                source,
+                prefix,
+                samples: (0..sampling.count as u32).collect(),
+                log_prob: 0.0,
+            });
         }
         if open.is_empty() {
             return Ok(finished);
@@ -43,7 +53,9 @@ pub(super) fn run(translator: &Translator, queue: &Queue, sampling: &Sampling, b
                 let (source, log_prob) = (branch.source, branch.log_prob + choice.log_prob);
                 let prefix = branch.prefix.then(choice.token);
                 match source.finish(translator, &prefix, choice.token, log_prob)? {
-                    Some(hypothesis) => finished.push(Finished { source: source.index, places: samples, hypothesis }),
+                    Some(hypothesis) => {
+                        finished.push(Finished { source: source.index, places: samples, hypothesis })
+                    }
                     None => open.push(Branch { source, prefix, samples, log_prob }),
                 }
             }

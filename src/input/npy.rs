@@ -24,19 +24,25 @@ impl NpyRows {
     pub fn open(path: &Path) -> Result<Self> {
         let refuse = |problem: String| Error::File { path: path.into(), problem };
         let mut reader = BufReader::with_capacity(1 << 20, File::open(path).map_err(Error::io(path))?);
-        let header = NpyHeader::from_reader(&mut reader).map_err(|error| refuse(format!("it is not a .npy file: {error}")))?;
+        let header = NpyHeader::from_reader(&mut reader)
+            .map_err(|error| refuse(format!("it is not a .npy file: {error}")))?;
         let (rows, columns) = match *header.shape() {
             [columns] if columns > 0 => (1, columns as usize),
             [rows, columns] if columns > 0 => (rows as usize, columns as usize),
             ref shape => return Err(refuse(format!("its shape is {shape:?}, not one row per vector"))),
         };
-        let end = reader.get_ref().metadata().and_then(|file| Ok(file.len().saturating_sub(reader.stream_position()?)));
+        let end = reader
+            .get_ref()
+            .metadata()
+            .and_then(|file| Ok(file.len().saturating_sub(reader.stream_position()?)));
         let (found, size) = (end.map_err(Error::io(path))? as usize, header.dtype().num_bytes().unwrap_or(0));
-        let (order, dtype, file) = (header.order(), header.dtype().descr(), NpyFile::with_header(header, reader));
+        let (order, dtype, file) =
+            (header.order(), header.dtype().descr(), NpyFile::with_header(header, reader));
         let values = widened(file, |value: f32| value)
             .or_else(|file| widened(*file, |value: f64| value as f32))
             .or_else(|file| widened(*file, f16::to_f32));
-        let mut values = values.map_err(|_| refuse(format!("it holds {dtype}, not float16, float32 or float64")))?;
+        let mut values =
+            values.map_err(|_| refuse(format!("it holds {dtype}, not float16, float32 or float64")))?;
         if rows.checked_mul(columns).and_then(|count| count.checked_mul(size)) != Some(found) {
             return Err(refuse(format!("its {found} bytes of data do not fit {rows} × {columns} values")));
         }
@@ -64,7 +70,9 @@ impl Iterator for NpyRows {
 
     fn next(&mut self) -> Option<Self::Item> {
         self.rows.next()?;
-        Some(self.values.by_ref().take(self.columns).collect::<io::Result<_>>().map_err(Error::io(&self.path)))
+        Some(
+            self.values.by_ref().take(self.columns).collect::<io::Result<_>>().map_err(Error::io(&self.path)),
+        )
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
@@ -75,6 +83,10 @@ impl Iterator for NpyRows {
 impl ExactSizeIterator for NpyRows {}
 
 /// Starts a matrix of `rows` × `columns` values, which are then added row by row.
-pub fn npy_writer<T: AutoSerialize, W: Write>(writer: W, rows: usize, columns: usize) -> io::Result<npyz::NpyWriter<T, W>> {
+pub fn npy_writer<T: AutoSerialize, W: Write>(
+    writer: W,
+    rows: usize,
+    columns: usize,
+) -> io::Result<npyz::NpyWriter<T, W>> {
     WriteOptions::new().default_dtype().shape(&[rows as u64, columns as u64]).writer(writer).begin_nd()
 }

@@ -32,7 +32,8 @@ impl TextFile {
             Some(path) if path.is_file() => (path, File::open(path)),
             Some(path) => (path, File::open(path).and_then(spool)),
         };
-        let mut text = Self { path: path.into(), file: file.map_err(Error::io(path))?, lines: 0, checksum: 0 };
+        let mut text =
+            Self { path: path.into(), file: file.map_err(Error::io(path))?, lines: 0, checksum: 0 };
         let (mut count, mut hasher) = (0, Xxh3::new());
         for line in text.lines()? {
             hasher.update(line?.as_bytes());
@@ -72,7 +73,11 @@ impl TextFile {
     pub fn lines(&mut self) -> Result<Lines<'_>> {
         self.file.rewind().map_err(Error::io(&self.path))?;
         let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&self.file);
-        Ok(Lines { reader: Box::new(BufReader::with_capacity(1 << 16, decoder)), path: &self.path, number: 0 })
+        Ok(Lines {
+            reader: Box::new(BufReader::with_capacity(1 << 16, decoder)),
+            path: &self.path,
+            number: 0,
+        })
     }
 
     /// All lines.
@@ -137,7 +142,8 @@ impl Iterator for Lines<'_> {
         } else if bytes.contains(&0) {
             Err(self.failure("it has a NUL byte; save the file as UTF-8 text"))
         } else {
-            String::from_utf8(bytes).map_err(|_| self.failure("it is not valid UTF-8; save the file as UTF-8"))
+            String::from_utf8(bytes)
+                .map_err(|_| self.failure("it is not valid UTF-8; save the file as UTF-8"))
         })
     }
 }
@@ -165,7 +171,9 @@ mod tests {
 
     #[test]
     fn a_bad_line_is_named() {
-        for (bytes, problem) in [(&b"Gr\xf6\xdfe"[..], "UTF-8"), (b"a\0b\0", "NUL"), (&[b'a'; 70_000], "longer")] {
+        for (bytes, problem) in
+            [(&b"Gr\xf6\xdfe"[..], "UTF-8"), (b"a\0b\0", "NUL"), (&[b'a'; 70_000], "longer")]
+        {
             let message = read(&[b"fine\n", bytes].concat()).unwrap_err().to_string();
             assert!(message.contains("line 2") && message.contains(problem), "{message}");
         }

@@ -54,14 +54,19 @@ impl Columns {
             || {
                 of_column.fill(0.0);
                 of_row.fill(0.0);
-                for ((matches, shares), row_share) in counter.matches.iter().zip(&self.shares).zip(row_shares) {
+                for ((matches, shares), row_share) in counter.matches.iter().zip(&self.shares).zip(row_shares)
+                {
                     let sums = of_column.iter_mut().zip(of_row.iter_mut());
-                    for ((column, row), (&matches, share)) in sums.zip(matches[first..].iter().zip(&shares[first..])) {
+                    for ((column, row), (&matches, share)) in
+                        sums.zip(matches[first..].iter().zip(&shares[first..]))
+                    {
                         *column += f64::from(matches as i32) * share;
                         *row += f64::from(matches as i32) * row_share;
                     }
                 }
-                for ((column, row), orders) in of_column.iter_mut().zip(of_row.iter_mut()).zip(&self.orders[first..]) {
+                for ((column, row), orders) in
+                    of_column.iter_mut().zip(of_row.iter_mut()).zip(&self.orders[first..])
+                {
                     let orders = orders.min(row_orders);
                     (*column, *row) = (f_score(*column, *row, orders), f_score(*row, *column, orders));
                 }
@@ -71,7 +76,11 @@ impl Columns {
 }
 
 /// Calls `visit` once per reference, in order, with the score of each hypothesis against it.
-fn for_each_reference(hypotheses: &[Vec<u32>], references: &[Vec<u32>], mut visit: impl FnMut(usize, &[f64])) {
+fn for_each_reference(
+    hypotheses: &[Vec<u32>],
+    references: &[Vec<u32>],
+    mut visit: impl FnMut(usize, &[f64]),
+) {
     let columns = Columns::new(hypotheses);
     let (mut counter, mut scores) = (columns.overlap.counter(), Default::default());
     for (index, reference) in references.iter().enumerate() {
@@ -109,7 +118,8 @@ pub fn expected(hypotheses: &[impl AsRef<str>], references: &[impl AsRef<str>]) 
 /// [`expected`] with the candidates as their own references, in half the time.
 pub fn consensus(candidates: &[impl AsRef<str>]) -> Vec<f64> {
     let texts = distinct(candidates);
-    let weights: Vec<f64> = texts.counts.iter().map(|&count| f64::from(count) / candidates.len() as f64).collect();
+    let weights: Vec<f64> =
+        texts.counts.iter().map(|&count| f64::from(count) / candidates.len() as f64).collect();
     let columns = Columns::new(&texts.items);
     let (mut counter, mut scores) = (columns.overlap.counter(), Default::default());
     let mut means = vec![0.0; weights.len()];
@@ -118,7 +128,10 @@ pub fn consensus(candidates: &[impl AsRef<str>]) -> Vec<f64> {
         columns.score(&counter, text.len(), row, &mut scores);
         let [of_column, of_row] = &scores;
         means[row] += of_row.iter().zip(&weights[row..]).map(|(score, weight)| score * weight).sum::<f64>();
-        means[row + 1..].iter_mut().zip(&of_column[1..]).for_each(|(mean, score)| *mean += weights[row] * score);
+        means[row + 1..]
+            .iter_mut()
+            .zip(&of_column[1..])
+            .for_each(|(mean, score)| *mean += weights[row] * score);
     }
     texts.expand(&means)
 }
@@ -140,7 +153,8 @@ impl Statistics {
             let reference = symbols(reference.as_ref());
             counter.count(&reference);
             let counts = std::array::from_fn(|order| {
-                let [ours, theirs] = [&hypothesis, &reference].map(|text| text.len().saturating_sub(order) as u64);
+                let [ours, theirs] =
+                    [&hypothesis, &reference].map(|text| text.len().saturating_sub(order) as u64);
                 // sacreBLEU counts no n-grams of an order that the reference lacks.
                 [if theirs > 0 { ours } else { 0 }, theirs, counter.matches[order][0].into()]
             });
@@ -154,7 +168,8 @@ impl Statistics {
         let (mut precisions, mut recalls, mut orders) = (0.0, 0.0, 0.0);
         for [ours, theirs, both] in self.counts.map(|counts| counts.map(|count| count as f64)) {
             if ours > 0.0 && theirs > 0.0 {
-                (precisions, recalls, orders) = (precisions + both / ours, recalls + both / theirs, orders + 1.0);
+                (precisions, recalls, orders) =
+                    (precisions + both / ours, recalls + both / theirs, orders + 1.0);
             }
         }
         f_score(precisions, recalls, orders)

@@ -1,6 +1,6 @@
 //! How good a translation is, given a reference.
 
-pub mod chrf;
+mod chrf;
 mod overlap;
 
 use rayon::prelude::*;
@@ -18,6 +18,13 @@ impl Metric {
     pub fn name(self) -> &'static str {
         match self {
             Self::Chrf => "chrf",
+        }
+    }
+
+    /// The score of every hypothesis against every reference, one row per hypothesis.
+    pub fn pairwise(self, hypotheses: &[impl AsRef<str>], references: &[impl AsRef<str>]) -> Vec<Vec<f64>> {
+        match self {
+            Self::Chrf => chrf::pairwise(hypotheses, references),
         }
     }
 
@@ -39,7 +46,10 @@ impl Metric {
     pub fn corpus(self, hypotheses: &[String], references: &[Vec<String>]) -> f64 {
         let sentences = hypotheses.par_iter().zip(references);
         match self {
-            Self::Chrf => sentences.map(|(text, references)| chrf::Statistics::new(text, references)).sum::<chrf::Statistics>().score(),
+            Self::Chrf => sentences
+                .map(|(text, references)| chrf::Statistics::new(text, references))
+                .sum::<chrf::Statistics>()
+                .score(),
         }
     }
 }

@@ -113,7 +113,9 @@ impl Overlap {
     pub fn new(texts: &[impl AsRef<[u32]>], orders: usize) -> Self {
         let (mut numbering, mut occurrences) = (Numbering::default(), Occurrences::default());
         let features: Vec<Features> = (texts.iter().map(AsRef::as_ref))
-            .map(|text| occurrences.features(text, orders, &mut numbering, Numbering::add_gram, Numbering::add_next))
+            .map(|text| {
+                occurrences.features(text, orders, &mut numbering, Numbering::add_gram, Numbering::add_next)
+            })
             .collect();
 
         let mut frequencies = vec![0; numbering.next.len()];
@@ -130,7 +132,8 @@ impl Overlap {
                         common[order] += 1;
                         bits[order].resize(common[order].div_ceil(64) as usize * texts.len(), 0);
                     } else if frequency > 0 {
-                        *place = Place { bit: NONE, start: postings.len() as u32, end: postings.len() as u32 };
+                        *place =
+                            Place { bit: NONE, start: postings.len() as u32, end: postings.len() as u32 };
                         postings.resize(postings.len() + frequency, 0);
                     }
                     if place.bit == NONE {
@@ -189,7 +192,9 @@ impl Counter<'_> {
                 let place = index.places[feature as usize];
                 if place.bit == NONE {
                     let holders = index.postings[place.start as usize..place.end as usize].iter().rev();
-                    holders.take_while(|&&text| text as usize >= first).for_each(|&text| matches[text as usize] += 1);
+                    holders
+                        .take_while(|&&text| text as usize >= first)
+                        .for_each(|&text| matches[text as usize] += 1);
                 } else {
                     words[place.bit as usize / 64] |= 1 << (place.bit % 64);
                 }
@@ -217,7 +222,9 @@ mod tests {
 
     fn clipped(a: &[u32], b: &[u32], order: usize) -> u32 {
         let mut unused: Vec<_> = b.windows(order).collect();
-        let taken = |gram: &&[u32]| unused.iter().position(|other| other == gram).map(|at| unused.swap_remove(at)).is_some();
+        let taken = |gram: &&[u32]| {
+            unused.iter().position(|other| other == gram).map(|at| unused.swap_remove(at)).is_some()
+        };
         a.windows(order).filter(taken).count() as u32
     }
 

@@ -51,7 +51,9 @@ impl Encoder {
         let files = ModelFiles::open(model, "modules.json")?;
         let architecture = files.architecture()?;
         if architecture != "bert" {
-            return Err(files.unusable(format!("it is a {architecture} model, and an encoder must be a bert model")));
+            return Err(
+                files.unusable(format!("it is a {architecture} model, and an encoder must be a bert model"))
+            );
         }
         let config: SentenceConfig = files.json_or_default("sentence_bert_config.json")?;
         let max_tokens = match config.max_seq_length {
@@ -83,7 +85,10 @@ impl Encoder {
     pub fn load_as(expected: &ModelId, model: Option<&str>, compute: &Compute) -> Result<Self> {
         let encoder = Self::load(model.unwrap_or(&expected.pinned_name()), compute)?;
         if encoder.id.fingerprint != expected.fingerprint {
-            return Err(Error::OtherEncoder { expected: expected.to_string(), found: encoder.id.to_string() });
+            return Err(Error::OtherEncoder {
+                expected: expected.to_string(),
+                found: encoder.id.to_string(),
+            });
         }
         Ok(encoder)
     }
@@ -122,7 +127,10 @@ impl Encoder {
         let vectors = batches.par_iter().with_max_len(1).map(|batch| self.pooling.embed(&self.stack, batch));
         let mut vectors = vectors.collect::<Result<Vec<_>>>()?.concat();
         if !vectors.par_chunks_mut(self.dimension()).all(cbdt_kernels::normalize) {
-            return Err(Error::Model { model: self.id.name.clone(), problem: "it gave a zero or NaN vector".into() });
+            return Err(Error::Model {
+                model: self.id.name.clone(),
+                problem: "it gave a zero or NaN vector".into(),
+            });
         }
         let rows: Vec<_> = vectors.chunks(self.dimension()).collect();
         Ok(sentences.expand(&rows).concat())
@@ -131,7 +139,10 @@ impl Encoder {
     /// [`Self::embed`] for several lists of texts together, with one list of vectors for each.
     pub fn embed_groups(&self, groups: &[Vec<impl AsRef<str> + Sync>]) -> Result<Vec<Vec<f32>>> {
         let mut vectors = self.embed(&groups.iter().flatten().collect::<Vec<_>>())?.into_iter();
-        Ok(groups.iter().map(|group| vectors.by_ref().take(group.len() * self.dimension()).collect()).collect())
+        Ok(groups
+            .iter()
+            .map(|group| vectors.by_ref().take(group.len() * self.dimension()).collect())
+            .collect())
     }
 
     fn tokenize(&self, text: &str) -> Result<Vec<u32>> {

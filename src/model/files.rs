@@ -59,7 +59,9 @@ impl ModelFiles {
         let repository = hub.client.model(owner, name);
         let request = || repository.download_file().filename(file).revision(&hub.revision);
         let found = match request().local_files_only(true).send() {
-            Err(HFError::LocalEntryNotFound { .. }) => request().progress(Download::new(&self.name, file)).send(),
+            Err(HFError::LocalEntryNotFound { .. }) => {
+                request().progress(Download::new(&self.name, file)).send()
+            }
             cached => cached,
         };
         match found {
@@ -105,7 +107,8 @@ impl ModelFiles {
 
 fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let bytes = std::fs::read(path).map_err(Error::io(path))?;
-    serde_json::from_slice(&bytes).map_err(|error| Error::File { path: path.into(), problem: error.to_string() })
+    serde_json::from_slice(&bytes)
+        .map_err(|error| Error::File { path: path.into(), problem: error.to_string() })
 }
 
 /// A progress bar for one download, drawn only on a terminal.
@@ -113,7 +116,8 @@ struct Download(ProgressBar);
 
 impl Download {
     fn new(model: &str, file: &str) -> Self {
-        let style = ProgressStyle::with_template("downloading {msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
+        let style =
+            ProgressStyle::with_template("downloading {msg} {wide_bar} {bytes}/{total_bytes}, {eta} left");
         let bar = ProgressBar::no_length().with_style(style.expect("the template is valid"));
         Self(bar.with_message(format!("{model}/{file}")).with_finish(ProgressFinish::AndClear))
     }
@@ -124,7 +128,9 @@ impl ProgressHandler for Download {
         let ProgressEvent::Download(event) = event else { return };
         match event {
             DownloadEvent::Start { total_bytes, .. } => self.0.set_length(*total_bytes),
-            DownloadEvent::Progress { files } => self.0.set_position(files.iter().map(|f| f.bytes_completed).sum()),
+            DownloadEvent::Progress { files } => {
+                self.0.set_position(files.iter().map(|f| f.bytes_completed).sum())
+            }
             DownloadEvent::AggregateProgress { bytes_completed, .. } => self.0.set_position(*bytes_completed),
             DownloadEvent::Complete => self.0.finish_and_clear(),
         }

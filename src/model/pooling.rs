@@ -52,14 +52,21 @@ impl Pooling {
     pub fn load(files: &ModelFiles, stack: &Stack, fingerprint: &mut Xxh3) -> Result<Self> {
         let modules: Vec<Module> = files.json("modules.json")?;
         let (pooling, rest) = match modules.as_slice() {
-            [first, pooling, rest @ ..] if first.path.is_empty() && pooling.kind() == "Pooling" => (pooling, rest),
-            _ => return Err(files.unusable("modules.json must start with a transformer at the top, then pooling")),
+            [first, pooling, rest @ ..] if first.path.is_empty() && pooling.kind() == "Pooling" => {
+                (pooling, rest)
+            }
+            _ => {
+                return Err(
+                    files.unusable("modules.json must start with a transformer at the top, then pooling")
+                );
+            }
         };
         let mode = mode(files, &files.json(&format!("{}/config.json", pooling.path))?)?;
         fingerprint.update(&[mode as u8]);
 
         // Vectors are always compared by cosine, so a closing Normalize changes nothing.
-        let rest = rest.split_last().filter(|(last, _)| last.kind() == "Normalize").map_or(rest, |split| split.1);
+        let rest =
+            rest.split_last().filter(|(last, _)| last.kind() == "Normalize").map_or(rest, |split| split.1);
         let (mut dense, mut dimension) = (Vec::new(), stack.shape.width);
         for module in rest {
             if module.kind() != "Dense" {
@@ -67,7 +74,9 @@ impl Pooling {
             }
             let config: DenseConfig = files.json(&format!("{}/config.json", module.path))?;
             let activation = match config.activation_function.rsplit('.').next() {
-                _ if config.use_residual => return Err(files.unusable("residual dense layers are not supported")),
+                _ if config.use_residual => {
+                    return Err(files.unusable("residual dense layers are not supported"));
+                }
                 Some("Identity") => None,
                 Some("Tanh") => Some(Activation::Tanh),
                 Some("ReLU") => Some(Activation::Relu),
@@ -105,7 +114,8 @@ impl Pooling {
 fn mode(files: &ModelFiles, config: &Map<String, Value>) -> Result<Mode> {
     let switches = config.iter().filter(|(_, on)| **on == Value::Bool(true));
     let switched = switches.filter_map(|(key, _)| key.strip_prefix("pooling_mode_"));
-    let modes: Vec<&str> = config.get("pooling_mode").and_then(Value::as_str).into_iter().chain(switched).collect();
+    let modes: Vec<&str> =
+        config.get("pooling_mode").and_then(Value::as_str).into_iter().chain(switched).collect();
     match modes.as_slice() {
         ["cls" | "cls_token"] => Ok(Mode::First),
         ["mean" | "mean_tokens"] => Ok(Mode::Mean),

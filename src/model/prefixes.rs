@@ -60,7 +60,8 @@ impl Prefix {
 
     /// The nodes from the start token to this one.
     fn path(&self) -> impl Iterator<Item = &Node> {
-        let upwards = std::iter::successors(Some(&*self.0), |node| node.parent.as_ref().map(|parent| &*parent.0));
+        let upwards =
+            std::iter::successors(Some(&*self.0), |node| node.parent.as_ref().map(|parent| &*parent.0));
         upwards.collect::<Vec<_>>().into_iter().rev()
     }
 }
@@ -85,7 +86,8 @@ impl<'a> PrefixTree<'a> {
         let slots = sources.iter().map(|source| self.allocate(source.len())).collect::<Result<Vec<_>>>()?;
         let rows: Vec<u32> = slots.iter().flat_map(|slots| slots.rows.iter().copied()).collect();
         decoder.store_sources(&encoder.encode(sources, false)?, &self.caches, &rows)?;
-        let root = |source| Node { parent: None, source, token: *start_token, length: 0, slot: OnceCell::new() };
+        let root =
+            |source| Node { parent: None, source, token: *start_token, length: 0, slot: OnceCell::new() };
         Ok(slots.into_iter().map(|slots| Prefix(Rc::new(root(Rc::new(slots))))).collect())
     }
 

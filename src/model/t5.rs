@@ -137,7 +137,11 @@ fn stack(config: &Config, weights: &Weights, shape: Shape, is_decoder: bool) -> 
         heads: Heads { count: config.num_heads, scale: 1.0, bias: Some(bias) },
         embeddings: Embeddings { tokens, positions: None, norm: None },
         layers,
-        final_norm: Some(weights.norm(&format!("{root}.final_layer_norm"), shape.width, shape.norm_epsilon)?),
+        final_norm: Some(weights.norm(
+            &format!("{root}.final_layer_norm"),
+            shape.width,
+            shape.norm_epsilon,
+        )?),
     })
 }
 

@@ -141,7 +141,8 @@ impl Stack {
             let mut seen = &all;
             if first_only && index + 1 == self.layers.len() {
                 let starts = Tensor::new(starts.as_slice(), self.ops.device())?;
-                (states, input, seen) = (states.index_select(&starts, 0)?, input.index_select(&starts, 0)?, &firsts);
+                (states, input, seen) =
+                    (states.index_select(&starts, 0)?, input.index_select(&starts, 0)?, &firsts);
             }
             states = self.attend(&layer.own, &states, &input, &keys_values, seen, &self.heads)?;
             states = self.feed_forward(layer, &states)?;

@@ -38,7 +38,8 @@ impl Languages {
     pub(super) fn resolve(&self) -> Result<[Language; 2]> {
         let resolve = |setting, tag: &str| {
             let code = tag.split(['-', '_']).next().unwrap_or_default().to_lowercase();
-            let language = isolang::Language::from_639_1(&code).or_else(|| isolang::Language::from_639_3(&code));
+            let language =
+                isolang::Language::from_639_1(&code).or_else(|| isolang::Language::from_639_3(&code));
             let requirement = "an ISO 639 code such as en, de or ja".into();
             let language = language.ok_or(Error::Setting { setting, requirement, value: tag.into() })?;
             let code = language.to_639_1().unwrap_or(language.to_639_3());
@@ -70,7 +71,8 @@ impl Translator {
         let files = ModelFiles::open(model, "config.json")?;
         let architecture = files.architecture()?;
         if architecture != "t5" {
-            let problem = format!("it is a {architecture} model, and a generator must be a T5 or Flan-T5 model");
+            let problem =
+                format!("it is a {architecture} model, and a generator must be a T5 or Flan-T5 model");
             return Err(files.unusable(problem));
         }
         let prompt = t5::prompt(&files, languages)?;

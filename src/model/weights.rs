@@ -57,7 +57,9 @@ impl Weights {
     fn check(&self, name: &str, shape: &[usize]) -> Result<()> {
         let problem = match self.tensors.get(name) {
             Ok(tensor) if tensor.shape() == shape && !shape.contains(&0) => return Ok(()),
-            Ok(tensor) => format!("{name} has the shape {:?}, but the settings ask for {shape:?}", tensor.shape()),
+            Ok(tensor) => {
+                format!("{name} has the shape {:?}, but the settings ask for {shape:?}", tensor.shape())
+            }
             Err(_) => format!("the tensor {name} is missing"),
         };
         Err(Error::File { path: self.path.clone(), problem })
@@ -77,7 +79,8 @@ impl Weights {
     pub fn linear(&self, layers: &[String], inputs: usize, outputs: usize) -> Result<Box<dyn Linear>> {
         let weights = layers.iter().map(|layer| self.tensor(&format!("{layer}.weight"), &[outputs, inputs]));
         let weight = Tensor::cat(&weights.collect::<Result<Vec<_>>>()?, 0)?;
-        let biases = layers.iter().map(|layer| self.bias(layer, outputs)).collect::<Result<Option<Vec<_>>>>()?;
+        let biases =
+            layers.iter().map(|layer| self.bias(layer, outputs)).collect::<Result<Option<Vec<_>>>>()?;
         Ok(self.ops.linear(weight, biases.map(|biases| Tensor::cat(&biases, 0)).transpose()?)?)
     }
 
@@ -105,6 +108,7 @@ impl Table {
             bytes.extend_from_slice(row);
         }
         let (shape, device) = ([ids.len(), table.shape()[1]], self.weights.ops.device());
-        Ok(Tensor::from_raw_buffer(&bytes, table.dtype().try_into()?, &shape, device)?.to_dtype(DType::F32)?)
+        Ok(Tensor::from_raw_buffer(&bytes, table.dtype().try_into()?, &shape, device)?
+            .to_dtype(DType::F32)?)
     }
 }

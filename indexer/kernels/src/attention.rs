@@ -8,7 +8,7 @@ use rten_simd::ops::{BitOps, NumOps};
 use rten_simd::{Isa, SimdOp};
 use rten_vecmath::Softmax;
 
-use crate::simd::PairSum;
+use crate::simd::{PairSum, prefetch};
 
 /// Queries per task. They share each head's keys while those are in the cache.
 const TASK_QUERIES: usize = 16;
@@ -113,9 +113,17 @@ impl Task<'_> {
             for (index, view) in self.views.iter().enumerate() {
                 let start = index * width + head * size;
                 let (query, rows) = (&self.queries[start..][..size], &self.rows[view.keys.clone()]);
+                // A head's share of a row is too short for the CPU to see what comes next.
+                if index == 0 || view.keys != self.views[index - 1].keys {
+                    for &row in rows {
+                        prefetch(&keys[row as usize * 2 * width + size..][..size]);
+                        prefetch(&values[row as usize * 2 * width..][..size]);
+                    }
+                }
                 scores.resize(rows.len(), 0.0);
                 for (score, &row) in scores.iter_mut().zip(rows) {
-                    *score = self.heads.scale * PairSum::<false>(query, &keys[row as usize * 2 * width..][..size]).eval(isa);
+                    *score = self.heads.scale
+                        * PairSum::<false>(query, &keys[row as usize * 2 * width..][..size]).eval(isa);
                 }
                 if let Some(bias) = &self.heads.bias {
                     let table = &bias.table[head * (2 * bias.reach + 1)..];

@@ -95,7 +95,8 @@ mod tests {
         for weights in [random, vec![-127; 256]] {
             let rows = [8, 0, 3, 3, 5, 1, 7];
             let expected = rows.map(|row| {
-                let code = |i: usize| codes[row as usize * 128 + i / 128 * 64 + i % 64] >> (i / 64 % 2 * 4) & 15;
+                let code =
+                    |i: usize| codes[row as usize * 128 + i / 128 * 64 + i % 64] >> (i / 64 % 2 * 4) & 15;
                 (0..256).map(|i| i32::from(code(i)) * i32::from(weights[i])).sum::<i32>()
             });
             for kernel in [nibble_products, portable] {

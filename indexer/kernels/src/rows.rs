@@ -1,12 +1,13 @@
 //! Norms, activations and softmax reductions.
 
-use rten_simd::ops::{BitOps, NumOps};
+use rten_simd::ops::{BitOps, MaskOps, NumOps};
 use rten_simd::{Isa, SimdOp, SimdUnaryOp};
-use rten_vecmath::{
-    ApproxGelu, Exp, Gelu, MaxNum, Normalize, NormalizeOptions, Silu, Sum, SumExpSub, SumSquareSub, Tanh,
-};
+use rten_vecmath::{ApproxGelu, Exp, Gelu, Normalize, NormalizeOptions, Silu, Sum, SumSquareSub, Tanh};
 
-use crate::vectorized;
+use crate::simd::{range, sum_lanes, vectorized};
+
+/// Logits this far below the largest add under 2 × 10⁻⁶ to a softmax's sum, even 100,000 of them.
+const NEGLIGIBLE: f32 = 25.0;
 
 /// A function applied to each value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,8 +67,41 @@ pub fn normalize(vector: &mut [f32]) -> bool {
 
 /// The largest of `logits`, and the logarithm of the sum of their exponentials.
 pub fn log_sum_exp(logits: &[f32]) -> (f32, f32) {
-    let largest = MaxNum::new(logits).dispatch();
-    (largest, largest + SumExpSub::new(logits, largest).dispatch().ln())
+    struct Total<'a>(&'a [f32]);
+    impl SimdOp for Total<'_> {
+        type Output = (f32, f32);
+
+        #[inline(always)]
+        fn eval<I: Isa>(self, isa: I) -> (f32, f32) {
+            let (ops, blocks) = (isa.f32(), self.0.chunks_exact(4 * isa.f32().len()));
+            let largest = range(self.0).1;
+            let rest: f32 = blocks.remainder().iter().map(|logit| (logit - largest).exp()).sum();
+            let mut total = ops.zero();
+            for block in blocks {
+                let [a, b, c, d] = ops.load_many(block);
+                if !isa
+                    .m32()
+                    .any(ops.gt(ops.max(ops.max(a, b), ops.max(c, d)), ops.splat(largest - NEGLIGIBLE)))
+                {
+                    continue;
+                }
+                let mut sum = ops.zero();
+                for logits in [a, b, c, d] {
+                    sum = ops.add(sum, exp_below(isa, logits, ops.splat(largest)));
+                }
+                total = ops.add(total, sum);
+            }
+            (largest, largest + (rest + sum_lanes(isa, total)).ln())
+        }
+    }
+    Total(logits).dispatch()
+}
+
+/// `exp(logit − largest)`. The floor is far below f32's precision and keeps slow subnormals out.
+#[inline(always)]
+fn exp_below<I: Isa>(isa: I, logits: I::F32, largest: I::F32) -> I::F32 {
+    let ops = isa.f32();
+    Exp {}.eval(isa, ops.max(ops.splat(-60.0), ops.sub(logits, largest)))
 }
 
 /// For each column of `logits`, the mean of `values` (one per row) weighted by
@@ -89,9 +123,7 @@ pub fn soft_column_means(logits: &[f32], counts: &[u32], values: &[f32], means: 
                 }
                 let (mut total, mut weighted) = (ops.zero(), ops.zero());
                 for (row, (&count, &value)) in counts.iter().zip(values).enumerate() {
-                    let logit = ops.sub(load_up_to(isa, &logits[row * columns + start..]), largest);
-                    // The floor is far below f32's precision, and keeps slow subnormals out.
-                    let weight = Exp {}.eval(isa, ops.max(logit, ops.splat(-60.0)));
+                    let weight = exp_below(isa, load_up_to(isa, &logits[row * columns + start..]), largest);
                     total = ops.mul_add(weight, ops.splat(count as f32), total);
                     weighted = ops.mul_add(weight, ops.splat(count as f32 * value), weighted);
                 }
@@ -128,7 +160,8 @@ mod tests {
         let mut means = vec![0.0; columns];
         soft_column_means(&logits, &counts, &values, &mut means);
         for (column, mean) in means.into_iter().enumerate() {
-            let weight = |row: usize| f64::from(counts[row]) * f64::from(logits[row * columns + column]).exp();
+            let weight =
+                |row: usize| f64::from(counts[row]) * f64::from(logits[row * columns + column]).exp();
             let weighted: f64 = (0..rows).map(|row| weight(row) * f64::from(values[row])).sum();
             assert!((weighted / (0..rows).map(weight).sum::<f64>() - f64::from(mean)).abs() < 1e-5);
         }

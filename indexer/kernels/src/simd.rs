@@ -2,7 +2,7 @@
 
 use half::f16;
 use rten_simd::ops::{BitOps, Extend, NumOps};
-use rten_simd::{Isa, SimdOp};
+use rten_simd::{Isa, Simd, SimdOp};
 
 /// Runs `body` compiled for the widest instruction set of this CPU, so that its plain loops are
 /// vectorised. Mark the closure, and what it calls, `#[inline(always)]`.
@@ -104,6 +104,28 @@ pub fn dot_f16(a: &[f16], b: &[f32]) -> f32 {
     }
     assert_eq!(a.len(), b.len());
     Dot(a, b).dispatch()
+}
+
+/// The lowest and the highest of `values`.
+pub(crate) fn range(values: &[f32]) -> (f32, f32) {
+    struct Range<'a>(&'a [f32]);
+    impl SimdOp for Range<'_> {
+        type Output = (f32, f32);
+
+        #[inline(always)]
+        fn eval<I: Isa>(self, isa: I) -> (f32, f32) {
+            let (ops, blocks) = (isa.f32(), self.0.chunks_exact(2 * isa.f32().len()));
+            let (mut lows, mut highs) = (ops.splat(f32::INFINITY), ops.splat(f32::NEG_INFINITY));
+            for block in blocks.clone() {
+                let [a, b] = ops.load_many(block);
+                (lows, highs) = (ops.min(lows, ops.min(a, b)), ops.max(highs, ops.max(a, b)));
+            }
+            let (lows, highs, rest) = (lows.to_array(), highs.to_array(), blocks.remainder());
+            let low = lows.as_ref().iter().chain(rest).copied().fold(f32::INFINITY, f32::min);
+            (low, highs.as_ref().iter().chain(rest).copied().fold(f32::NEG_INFINITY, f32::max))
+        }
+    }
+    Range(values).dispatch()
 }
 
 /// Asks the CPU to start loading `values` into its cache.

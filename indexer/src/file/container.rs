@@ -71,7 +71,11 @@ impl<'a> SectionData<'a> {
 }
 
 /// `owner` ties the file to its place in one memory.
-pub(crate) fn write_container(writer: &mut dyn Write, owner: u64, sections: &[SectionData]) -> io::Result<()> {
+pub(crate) fn write_container(
+    writer: &mut dyn Write,
+    owner: u64,
+    sections: &[SectionData],
+) -> io::Result<()> {
     let mut end = size_of::<Header>() + sections.len() * size_of::<Entry>() + 8;
     let mut entries = Vec::new();
     for SectionData { name, pieces } in sections {

@@ -122,7 +122,8 @@ impl Publisher {
         let publish = || -> io::Result<FileRecord> {
             // `create_new` leaves the permissions to the umask, so that other users can attach.
             let file = tempfile::Builder::new().make_in(&self.scratch, |path| File::create_new(path))?;
-            let mut writer = BufWriter::with_capacity(1 << 18, Hashing::new(file.as_file()));
+            // Large writes let the page cache use huge pages, which makes searches faster.
+            let mut writer = BufWriter::with_capacity(16 << 20, Hashing::new(file.as_file()));
             write(&mut writer)?;
             let Hashing { hasher, bytes, .. } = writer.into_inner()?;
             file.as_file().sync_all()?;

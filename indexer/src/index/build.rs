@@ -35,7 +35,13 @@ impl IndexBuilder {
     /// An empty index for vectors of `dimension` values.
     pub fn new(dimension: usize, precision: Precision) -> Result<Self> {
         check_limit("a vector's dimension", dimension, MAX_DIMENSION)?;
-        Ok(Self { dimension, precision, stored: Vec::new(), nodes_by_hash: HashMap::default(), ids: Vec::new() })
+        Ok(Self {
+            dimension,
+            precision,
+            stored: Vec::new(),
+            nodes_by_hash: HashMap::default(),
+            ids: Vec::new(),
+        })
     }
 
     /// Adds `vector`, of any non-zero length, under `id`. Errors call the id its row.
@@ -61,7 +67,8 @@ impl IndexBuilder {
     /// Builds the graph and writes the index to `path`, where nothing may exist yet.
     pub fn write(self, path: impl AsRef<Path>) -> Result<()> {
         let path = std::path::absolute(path.as_ref()).map_err(Error::io(path.as_ref()))?;
-        let (Some(folder), Some(name), false) = (path.parent(), path.file_name().and_then(|name| name.to_str()), path.exists())
+        let (Some(folder), Some(name), false) =
+            (path.parent(), path.file_name().and_then(|name| name.to_str()), path.exists())
         else {
             return Err(Error::Occupied { path });
         };
@@ -92,18 +99,22 @@ impl IndexBuilder {
         let unordered: Vec<f32> = self.stored.par_chunks(1024).flat_map_iter(project).collect();
 
         let order = order::by_locality(&unordered, rank);
-        let points: Vec<f32> = order.iter().flat_map(|&old| &unordered[old as usize * rank..][..rank]).copied().collect();
+        let points: Vec<f32> =
+            order.iter().flat_map(|&old| &unordered[old as usize * rank..][..rank]).copied().collect();
         drop(unordered);
         let mut new_numbers = vec![0; nodes];
         (0..).zip(&order).for_each(|(new, &old)| new_numbers[old as usize] = new);
         self.ids.iter_mut().for_each(|(node, _)| *node = new_numbers[*node as usize]);
         self.ids.sort_unstable();
         let ids: Vec<u32> = self.ids.iter().map(|&(_, id)| id).collect();
-        let id_starts: Vec<u32> = (0..=nodes as u32).map(|node| self.ids.partition_point(|id| id.0 < node) as u32).collect();
+        let id_starts: Vec<u32> =
+            (0..=nodes as u32).map(|node| self.ids.partition_point(|id| id.0 < node) as u32).collect();
 
         let quantizer = Quantizer::fit(&points, rank);
-        let mut codes = vec![0; nodes * rank / 2];
-        (points.par_chunks(rank).zip(codes.par_chunks_mut(rank / 2))).for_each(|(point, code)| quantizer.encode(point, code));
+        let code_bytes = quantizer.steps.len() / 2;
+        let mut codes = vec![0; nodes * code_bytes];
+        (points.par_chunks(rank).zip(codes.par_chunks_mut(code_bytes)))
+            .for_each(|(point, code)| quantizer.encode(point, code));
         let graph = Graph::build(&points, rank);
 
         let shape = [Shape {

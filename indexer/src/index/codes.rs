@@ -1,4 +1,5 @@
-//! Short codes: a vector's largest principal components, four bits each.
+//! Short codes: a vector's largest principal components, four bits each. A code fills whole cache
+//! lines, and its spare places give the largest components four bits more.
 
 use cbdt_kernels::{NIBBLE_BLOCK, dot_f16};
 use half::f16;
@@ -6,13 +7,15 @@ use half::f16;
 use crate::pca::principal_axes;
 
 /// Codes get enough components to hold this share of the variance.
-const VARIANCE_KEPT: f64 = 0.85;
+const VARIANCE_KEPT: f64 = 0.975;
 /// The best spacing of 16 even levels for a normal distribution, in standard deviations.
 const STEP: f32 = 0.335;
+/// The spacing of the first 16 levels of a component that has 256.
+const COARSE_STEP: f32 = 0.6;
 /// The code of a component's mean lies between levels 7 and 8.
 const MIDDLE: f32 = 7.5;
 
-/// The axes of one index, each of unit length or zero.
+/// The axes of one index, one after another.
 pub(super) fn fit_axes(sample: &[f32], dimension: usize) -> Vec<f32> {
     let axes = principal_axes(sample, dimension);
     // The first axis is mostly the mean, which tells no vector from another.
@@ -21,42 +24,54 @@ pub(super) fn fit_axes(sample: &[f32], dimension: usize) -> Vec<f32> {
         missing -= axis.energy;
         missing > 0.0
     });
-    let rank = (needed.count() + 1).next_multiple_of(2 * NIBBLE_BLOCK);
-    let mut rank = rank;
-    if let Ok(r) = std::env::var("RANK") { rank = r.parse().unwrap(); }
-    let mut flat: Vec<f32> = axes.into_iter().take(rank).flat_map(|axis| axis.direction).collect();
-    flat.resize(rank * dimension, 0.0);
-    flat
+    // Distances are fastest on a multiple of 32.
+    let count = (needed.count() + 2).next_multiple_of(32);
+    axes.into_iter().take(count).flat_map(|axis| axis.direction).collect()
 }
 
-/// Rounds components to their 16 levels.
+/// Rounds components to their levels. Place `i` of a code holds what the earlier places left of
+/// component `i` modulo the number of components.
 pub(super) struct Quantizer {
     means: Vec<f32>,
+    /// One per place; zero for an unused one.
     pub steps: Vec<f32>,
 }
 
 impl Quantizer {
-    pub fn fit(components: &[f32], rank: usize) -> Self {
-        let (mut sums, mut squares) = (vec![0.0; rank], vec![0.0; rank]);
-        for row in components.chunks(rank) {
-            for ((sum, square), &value) in sums.iter_mut().zip(&mut squares).zip(row) {
+    pub fn fit(points: &[f32], components: usize) -> Self {
+        let (mut sums, mut squares) = (vec![0.0; components], vec![0.0; components]);
+        for point in points.chunks(components) {
+            for ((sum, square), &value) in sums.iter_mut().zip(&mut squares).zip(point) {
                 *sum += f64::from(value);
                 *square += f64::from(value).powi(2);
             }
         }
-        let count = (components.len() / rank) as f64;
-        let deviation = |(sum, square): (&f64, &f64)| (square / count - (sum / count).powi(2)).max(0.0).sqrt();
+        let (count, places) =
+            ((points.len() / components) as f64, components.next_multiple_of(2 * NIBBLE_BLOCK));
+        let step = |place: usize| {
+            let (mean, square) = (sums[place % components] / count, squares[place % components] / count);
+            let deviation = (square - mean * mean).max(0.0).sqrt() as f32;
+            match place / components {
+                0 if place + components < places => COARSE_STEP * deviation,
+                0 => STEP * deviation,
+                1 => COARSE_STEP / 16.0 * deviation,
+                _ => 0.0,
+            }
+        };
         Self {
             means: sums.iter().map(|sum| (sum / count) as f32).collect(),
-            steps: sums.iter().zip(&squares).map(|sums| STEP * deviation(sums) as f32).collect(),
+            steps: (0..places).map(step).collect(),
         }
     }
 
-    pub fn encode(&self, components: &[f32], code: &mut [u8]) {
-        let level = |i: usize| (((components[i] - self.means[i]) / self.steps[i] + MIDDLE).round() as u8).min(15);
-        for (index, byte) in code.iter_mut().enumerate() {
-            let low = index + index / NIBBLE_BLOCK * NIBBLE_BLOCK;
-            *byte = level(low) | level(low + NIBBLE_BLOCK) << 4;
+    pub fn encode(&self, point: &[f32], code: &mut [u8]) {
+        let mut left: Vec<f32> = point.iter().zip(&self.means).map(|(value, mean)| value - mean).collect();
+        for (place, step) in self.steps.iter().enumerate() {
+            let value = &mut left[place % point.len()];
+            let level = ((*value / step + MIDDLE).round() as u8).min(15);
+            *value -= (f32::from(level) - MIDDLE) * step;
+            let (block, half) = (place / (2 * NIBBLE_BLOCK), place / NIBBLE_BLOCK % 2);
+            code[block * NIBBLE_BLOCK + place % NIBBLE_BLOCK] |= level << (4 * half);
         }
     }
 }
@@ -66,14 +81,16 @@ pub(super) struct CodedQuery {
     pub weights: Vec<i8>,
     /// A product times this is the similarity, up to a constant.
     pub unit: f32,
-    /// The mean and standard deviation of the products with all nodes.
+    /// About the mean and standard deviation of the products with all nodes.
     pub mean: f32,
     pub deviation: f32,
 }
 
 impl CodedQuery {
     pub fn new(query: &[f32], axes: &[f16], steps: &[f32]) -> Self {
-        let exact: Vec<f32> = axes.chunks(query.len()).zip(steps).map(|(axis, step)| dot_f16(axis, query) * step).collect();
+        let components: Vec<f32> = axes.chunks(query.len()).map(|axis| dot_f16(axis, query)).collect();
+        let exact: Vec<f32> =
+            components.iter().cycle().zip(steps).map(|(component, step)| component * step).collect();
         let unit = exact.iter().fold(f32::MIN_POSITIVE, |largest, weight| largest.max(weight.abs() / 127.0));
         let weights: Vec<i8> = exact.iter().map(|weight| (weight / unit).round() as i8).collect();
         let sum: i32 = weights.iter().map(|&weight| i32::from(weight)).sum();

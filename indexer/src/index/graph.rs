@@ -12,7 +12,12 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{DEGREE, UPPER_DEGREE};
 
 const LAYERS: usize = 8;
-fn knob(name: &str, default: f32) -> f32 { std::env::var(name).map_or(default, |v| v.parse().unwrap()) }
+/// The breadth of hnsw_rs's search for a new node's neighbours.
+const EF_CONSTRUCTION: usize = 100;
+/// A node chooses this many links itself; the rest of its row is for links back.
+const OWN_LINKS: usize = 24;
+/// A link is dropped if a chosen neighbour is nearer to its target by this factor (on squared distances).
+const PRUNING: f32 = 1.1;
 /// Inserted one by one, so that the threads start from a connected graph.
 const FIRST_NODES: usize = 256;
 
@@ -51,7 +56,8 @@ impl<'a> Points<'a> {
 
     /// The distinct `others` with their distances from `node`, nearest first.
     fn by_distance(self, node: u32, others: impl Iterator<Item = u32>) -> Vec<(f32, u32)> {
-        let mut others: Vec<_> = others.filter(|&other| other != node).map(|other| (self.distance(node, other), other)).collect();
+        let mut others: Vec<_> =
+            others.filter(|&other| other != node).map(|other| (self.distance(node, other), other)).collect();
         others.sort_unstable_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
         others.dedup();
         others
@@ -68,8 +74,11 @@ impl Graph {
         connect(points, entry, &mut links);
 
         let mut upper_starts = vec![0];
-        upper.iter().for_each(|layer| upper_starts.push(upper_starts[upper_starts.len() - 1] + layer.len() as u32));
-        let (upper_nodes, upper_links) = upper.iter().flatten().map(|(node, links)| (*node, row(*node, links))).unzip();
+        upper
+            .iter()
+            .for_each(|layer| upper_starts.push(upper_starts[upper_starts.len() - 1] + layer.len() as u32));
+        let (upper_nodes, upper_links) =
+            upper.iter().flatten().map(|(node, links)| (*node, row(*node, links))).unzip();
         let links = (0..).zip(&links).map(|(node, links)| row(node, links)).collect();
         Self { entry, links, upper_starts, upper_nodes, upper_links }
     }
@@ -82,16 +91,16 @@ fn row<const N: usize>(node: u32, links: &[u32]) -> [u32; N] {
 /// Per layer, bottom first, its nodes in ascending order with their links.
 fn hnsw_layers(points: Points) -> Vec<Vec<(u32, Vec<u32>)>> {
     let count = points.values.len() / points.rank;
-    let hnsw = Hnsw::new(UPPER_DEGREE, count, LAYERS, knob("EFC", 64.0) as usize, Euclidean);
+    let hnsw = Hnsw::new(UPPER_DEGREE, count, LAYERS, EF_CONSTRUCTION, Euclidean);
     // Nodes are numbered by locality, but HNSW needs them in random order.
     let mut shuffled: Vec<u32> = (0..count as u32).collect();
     shuffled.sort_by_cached_key(|node| xxh3_64(&node.to_le_bytes()));
     let insert = |&node: &u32| hnsw.insert_slice((points.get(node), node as usize));
     let (first, rest) = shuffled.split_at(FIRST_NODES.min(count));
     first.iter().for_each(insert);
-    // A random eighth lays out the long links. The rest go in order of locality, which keeps the
+    // A random quarter lays out the long links. The rest go in order of locality, which keeps the
     // part of the graph being searched in the cache.
-    let (spread, rest) = rest.split_at(rest.len() / knob("SPREAD", 8.0) as usize);
+    let (spread, rest) = rest.split_at(rest.len() / 4);
     spread.par_iter().for_each(insert);
     let mut rest = rest.to_vec();
     rest.sort_unstable();
@@ -119,14 +128,16 @@ fn reversed(links: &[Vec<u32>]) -> Vec<Vec<u32>> {
 /// Gives each node links in different directions, then links back to those that chose it.
 fn repair(points: Points, links: Vec<Vec<u32>>) -> Vec<Vec<u32>> {
     let incoming = reversed(&links);
-    let (alpha, own, fill) = (knob("ALPHA", 1.0), knob("OWN", 16.0) as usize, knob("FILL", 0.0) as usize);
-    let neighbours = |node: usize| points.by_distance(node as u32, links[node].iter().chain(&incoming[node]).copied());
+    let neighbours =
+        |node: usize| points.by_distance(node as u32, links[node].iter().chain(&incoming[node]).copied());
     let diverse: Vec<Vec<u32>> = (0..links.len())
         .into_par_iter()
         .map(|node| {
             let mut kept = Vec::new();
             for (distance, other) in neighbours(node) {
-                if kept.len() < own && kept.iter().all(|&near| alpha * points.distance(near, other) > distance) {
+                if kept.len() < OWN_LINKS
+                    && kept.iter().all(|&near| PRUNING * points.distance(near, other) > distance)
+                {
                     kept.push(other);
                 }
             }
@@ -142,11 +153,6 @@ fn repair(points: Points, links: Vec<Vec<u32>>) -> Vec<Vec<u32>> {
             let mut kept = kept.clone();
             for (_, other) in back {
                 if kept.len() < DEGREE && !kept.contains(&other) {
-                    kept.push(other);
-                }
-            }
-            for (_, other) in neighbours(node) {
-                if kept.len() < fill && !kept.contains(&other) {
                     kept.push(other);
                 }
             }
@@ -179,6 +185,7 @@ fn connect(points: Points, entry: u32, links: &mut [Vec<u32>]) {
         // A full host hands its last link to the newcomer, so what it led to stays reachable.
         if links[host].len() == DEGREE {
             let displaced = links[host].swap_remove(DEGREE - 1);
+            links[node as usize].retain(|&other| other != displaced);
             links[node as usize].truncate(DEGREE - 1);
             links[node as usize].push(displaced);
         }

@@ -45,7 +45,8 @@ impl Index {
         if graph.unreachable > 0 {
             return Err(self.file.damaged(format!("{} nodes cannot be reached", graph.unreachable)));
         }
-        let nodes: Vec<u32> = (0..self.shape.nodes).step_by(self.node_count().div_ceil(RECALL_QUERIES)).collect();
+        let nodes: Vec<u32> =
+            (0..self.shape.nodes).step_by(self.node_count().div_ceil(RECALL_QUERIES)).collect();
         let recalls: Vec<f64> = nodes.par_iter().map(|&node| self.recall(node)).collect::<Result<_>>()?;
         let recall = recalls.iter().sum::<f64>() / recalls.len() as f64;
         if recall < LOWEST_RECALL {
@@ -56,9 +57,11 @@ impl Index {
 
     fn recall(&self, node: u32) -> Result<f64> {
         let query = self.vector(node);
-        let found: HashSet<u32> = self.search(&query, RECALL_K, Search::Auto)?.iter().map(|found| found.id).collect();
+        let found: HashSet<u32> =
+            self.search(&query, RECALL_K, Search::Auto)?.iter().map(|found| found.id).collect();
         let truth = self.search(&query, RECALL_K, Search::Exhaustive)?;
-        Ok(truth.iter().filter(|true_one| found.contains(&true_one.id)).count() as f64 / truth.len().max(1) as f64)
+        Ok(truth.iter().filter(|true_one| found.contains(&true_one.id)).count() as f64
+            / truth.len().max(1) as f64)
     }
 
     fn graph_health(&self) -> Result<GraphHealth> {

@@ -29,7 +29,7 @@ pub const MAX_DIMENSION: usize = 4096;
 pub(crate) const MAX_IDS: usize = 1 << 31;
 
 /// Links per node in the graph's bottom layer, and in each upper one.
-const DEGREE: usize = 32;
+const DEGREE: usize = 64;
 const UPPER_DEGREE: usize = 16;
 
 /// The section `shape`.
@@ -38,7 +38,7 @@ const UPPER_DEGREE: usize = 16;
 struct Shape {
     dimension: u32,
     nodes: u32,
-    /// Components per code.
+    /// Principal components per code.
     rank: u32,
     /// Bytes per value of a stored vector: 2 or 4.
     value_bytes: u32,
@@ -77,7 +77,8 @@ impl Index {
         let shape: Shape = file.get(&file.matrix("shape", 1, 1)?)[0];
         let [dimension, nodes, rank] = [shape.dimension, shape.nodes, shape.rank].map(|size| size as usize);
         let in_range = |size| (1..=MAX_DIMENSION).contains(&size);
-        if !in_range(dimension) || !in_range(rank) || rank % (2 * NIBBLE_BLOCK) != 0 || shape.entry >= shape.nodes {
+        let places = rank.next_multiple_of(2 * NIBBLE_BLOCK);
+        if !in_range(dimension) || !in_range(rank) || shape.entry >= shape.nodes {
             return Err(file.damaged("its shape is impossible"));
         }
         let vectors = match shape.value_bytes {
@@ -89,8 +90,8 @@ impl Index {
         Ok(Self {
             shape,
             axes: file.matrix("axes", rank, dimension)?,
-            steps: file.matrix("steps", rank, 1)?,
-            codes: file.matrix("codes", nodes, rank / 2)?,
+            steps: file.matrix("steps", places, 1)?,
+            codes: file.matrix("codes", nodes, places / 2)?,
             links: file.matrix("links", nodes, 1)?,
             upper_starts: file.section("upper_starts")?,
             upper_links: file.matrix("upper_links", file.get(&upper_nodes).len(), 1)?,

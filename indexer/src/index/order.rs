@@ -19,7 +19,8 @@ fn halve<'a>(rows: &mut [(f32, u32)], point: &(impl Fn(u32) -> &'a [f32] + Sync)
     if rows.len() <= LEAF {
         return;
     }
-    let sample: Vec<_> = rows.iter().step_by(rows.len().div_ceil(SAMPLE)).map(|&(_, row)| point(row)).collect();
+    let sample: Vec<_> =
+        rows.iter().step_by(rows.len().div_ceil(SAMPLE)).map(|&(_, row)| point(row)).collect();
     let direction = split_direction(&sample);
     rows.iter_mut().for_each(|(key, row)| *key = dot(point(*row), &direction));
     let middle = rows.len() / 2;
@@ -34,7 +35,9 @@ fn split_direction(sample: &[&[f32]]) -> Vec<f32> {
     for _ in 0..ROUNDS {
         let (first, second): (Vec<&[f32]>, Vec<&[f32]>) = (sample.iter())
             .partition(|point| squared_distance(point, &centres[0]) < squared_distance(point, &centres[1]));
-        for (centre, members) in centres.iter_mut().zip([first, second]).filter(|(_, members)| !members.is_empty()) {
+        for (centre, members) in
+            centres.iter_mut().zip([first, second]).filter(|(_, members)| !members.is_empty())
+        {
             centre.fill(0.0);
             let share = 1.0 / members.len() as f32;
             for member in members {

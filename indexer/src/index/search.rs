@@ -5,21 +5,24 @@ use rayon::prelude::*;
 
 use super::codes::CodedQuery;
 use super::ranking::Ranking;
-use super::{DEGREE, Index, UPPER_DEGREE, unit_vector};
+use super::{DEGREE, Index, unit_vector};
 use crate::Result;
 
 /// A smaller k is searched as if it were this, so that the stopping rules have enough to go on.
-const MIN_K: usize = 64;
+const MIN_K: usize = 128;
 /// The walk beats the scan above this many nodes per neighbour asked for.
 const WALK_NODES_PER_K: usize = 80;
 /// Nodes whose links are followed together, so that their cache misses overlap.
 const EXPANSIONS: usize = 8;
-/// A walk that has met one in this many nodes turns into a scan.
+/// Links per cache line.
+const LINE: usize = 16;
+/// A walk that is going to meet one in this many nodes turns into a scan.
 const WALK_SHARE: usize = 3;
 /// Nodes rescored between two looks at the stopping rule.
 const RESCORE_ROUND: usize = 32;
 static K: std::sync::LazyLock<[f32; 5]> = std::sync::LazyLock::new(|| {
-    [("FIRST", 1.0), ("GROW", 4.0), ("TOL", 0.0), ("Z", 2.5), ("AHEAD", 2.0)].map(|(n, d)| std::env::var(n).map_or(d, |v| v.parse().unwrap()))
+    [("PAT", 0.3), ("POW", 0.5), ("TOL", 0.0), ("Z", 2.5), ("AHEAD", 3.0)]
+        .map(|(n, d)| std::env::var(n).map_or(d, |v| v.parse().unwrap()))
 });
 
 /// How the nearest vectors are looked for.
@@ -68,7 +71,12 @@ impl Index {
     }
 
     /// [`Self::search`] for each query, in parallel.
-    pub fn search_batch(&self, queries: &[impl AsRef<[f32]> + Sync], k: usize, how: Search) -> Result<Vec<Vec<Neighbour>>> {
+    pub fn search_batch(
+        &self,
+        queries: &[impl AsRef<[f32]> + Sync],
+        k: usize,
+        how: Search,
+    ) -> Result<Vec<Vec<Neighbour>>> {
         let search = |(row, query): (usize, &_)| self.search_row(AsRef::as_ref(query), row, k, how);
         queries.par_iter().enumerate().map(search).collect::<Vec<_>>().into_iter().collect()
     }
@@ -123,67 +131,84 @@ struct Searcher<'a> {
     codes: &'a [u8],
     /// One bit per node.
     met: Vec<u64>,
+    /// Met, but not yet ranked.
+    queued: Vec<u32>,
+    products: Vec<i32>,
     ranking: Ranking,
 }
 
 impl<'a> Searcher<'a> {
     fn new(index: &'a Index, query: &'a CodedQuery) -> Self {
         let (codes, met) = (index.file.get(&index.codes), vec![0; index.node_count().div_ceil(64)]);
-        Self { index, query, codes, met, ranking: Ranking::new(query) }
+        Self {
+            index,
+            query,
+            codes,
+            met,
+            queued: Vec::new(),
+            products: Vec::new(),
+            ranking: Ranking::new(query),
+        }
     }
 
-    /// Ranks those of `nodes` not met before. There are at most `EXPANSIONS` rows of links.
-    #[inline]
-    fn meet(&mut self, rows: &[&[u32]]) -> Result<()> {
-        let (mut fresh, mut count) = ([0; EXPANSIONS * DEGREE], 0);
-        for &node in rows.iter().copied().flatten() {
-            if node >= self.index.shape.nodes {
-                return Err(self.index.file.damaged("a link leads outside the graph"));
-            }
-            let (word, bit) = (&mut self.met[node as usize / 64], 1 << (node % 64));
-            fresh[count % fresh.len()] = node;
-            count += usize::from(*word & bit == 0);
-            *word |= bit;
+    /// Queues those of `links` not met before, and starts loading their codes.
+    #[inline(always)]
+    fn meet(&mut self, links: &[u32]) -> Result<()> {
+        if links.iter().fold(0, |highest, &node| node.max(highest)) >= self.index.shape.nodes {
+            return Err(self.index.file.damaged("a link leads outside the graph"));
+        }
+        // Reading all bits before writing any keeps the loop free of branches and of waits.
+        let (mut fresh, mut count) = ([0; DEGREE], 0);
+        for &node in links {
+            fresh[count % DEGREE] = node;
+            count += (!self.met[node as usize / 64] >> (node % 64) & 1) as usize;
         }
         let width = self.query.weights.len() / 2;
-        fresh[..count].iter().for_each(|&node| prefetch(&self.codes[node as usize * width..][..width]));
-        self.rank(&fresh[..count]);
+        for &node in &fresh[..count] {
+            self.met[node as usize / 64] |= 1 << (node % 64);
+            prefetch(&self.codes[node as usize * width..][..width]);
+            self.queued.push(node);
+        }
         Ok(())
     }
 
-    #[inline]
-    fn rank(&mut self, nodes: &[u32]) {
-        let products = &mut [0; EXPANSIONS * DEGREE][..nodes.len()];
-        nibble_products(self.codes, &self.query.weights, nodes, products);
-        self.ranking.extend(nodes, products);
+    fn rank_queued(&mut self) {
+        self.products.resize(self.queued.len(), 0);
+        nibble_products(self.codes, &self.query.weights, &self.queued, &mut self.products);
+        self.ranking.extend(&self.queued, &self.products);
+        self.queued.clear();
     }
 
     /// Ranks every node not met yet.
     fn scan(&mut self) {
-        let mut nodes = Vec::with_capacity(64);
         self.ranking.entries.reserve(self.index.node_count());
         for word in 0..self.met.len() {
-            let (first, met) = (word as u32 * 64, self.met[word]);
-            nodes.clear();
-            nodes.extend(first..self.index.shape.nodes.min(first + 64));
-            if met != 0 {
-                nodes.retain(|node| met >> (node % 64) & 1 == 0);
-            }
-            self.rank(&nodes);
+            let (first, mut unmet) = (word as u32 * 64, !self.met[word]);
+            let count = unmet.count_ones() as usize;
+            self.queued.extend((0..count).map(|_| {
+                let node = first + unmet.trailing_zeros();
+                unmet &= unmet - 1;
+                node
+            }));
+            while self.queued.pop_if(|node| *node >= self.index.shape.nodes).is_some() {}
+            self.rank_queued();
         }
     }
 
     /// Goes greedily down the upper layers, meeting nodes ever nearer to the query.
     fn descend(&mut self) -> Result<()> {
         let (index, file) = (self.index, &self.index.file);
-        self.meet(&[&[index.shape.entry]])?;
+        self.meet(&[index.shape.entry])?;
+        self.rank_queued();
         let mut best = self.ranking.entries[0];
         for bounds in file.get(&index.upper_starts).windows(2).rev() {
             let layer = bounds[0] as usize..bounds[1] as usize;
-            let (nodes, links) = (file.slice(&index.upper_nodes, layer.clone())?, file.slice(&index.upper_links, layer)?);
+            let (nodes, links) =
+                (file.slice(&index.upper_nodes, layer.clone())?, file.slice(&index.upper_links, layer)?);
             while let Ok(row) = nodes.binary_search(&best.node) {
                 let known = self.ranking.entries.len();
-                self.meet(&[&links[row][..UPPER_DEGREE]])?;
+                self.meet(&links[row])?;
+                self.rank_queued();
                 match self.ranking.entries[known..].iter().max_by_key(|entry| entry.product) {
                     Some(&next) if next.product > best.product => best = next,
                     _ => break,
@@ -193,39 +218,57 @@ impl<'a> Searcher<'a> {
         Ok(())
     }
 
-    /// Follows the links of the best nodes, in growing rounds, until a round finds nothing new
-    /// among the best `k`. Returns false if it gives up because a scan is cheaper.
+    /// Follows the links of the best nodes until none of the best `k` has turned up for a while.
+    /// Returns false if it gives up because a scan is cheaper.
     fn walk(&mut self, k: usize) -> Result<bool> {
         self.descend()?;
-        let links = self.index.file.get(&self.index.links);
-        let (mut expanded, mut goal) = (Vec::with_capacity(4 * k), (k as f32 * K[0]) as usize);
+        // The entries whose links were followed, and how many entries there were by then.
+        let (mut expanded, mut met_by) = (Vec::with_capacity(4 * k), Vec::with_capacity(4 * k));
+        let mut goal = k + k / 4;
         let finished = loop {
-            let known = self.ranking.entries.len();
-            while expanded.len() < goal {
-                let mut rows: [&[u32]; EXPANSIONS] = [&[]; EXPANSIONS];
-                for row in &mut rows {
-                    let Some(number) = self.ranking.take() else { break };
-                    expanded.push(number);
-                    *row = &links[self.ranking.entries[number as usize].node as usize];
-                    prefetch(row);
-                }
-                if rows[0].is_empty() {
-                    break;
-                }
-                self.meet(&rows)?;
+            while expanded.len() < goal && self.expand(&mut expanded)? {
+                met_by.resize(expanded.len(), self.ranking.entries.len() + self.queued.len());
             }
-            if expanded.len() < goal || self.ranking.entries.len() > self.index.node_count() / WALK_SHARE {
+            self.rank_queued();
+            let entries = &self.ranking.entries;
+            if expanded.len() < goal {
                 break false;
             }
-            let mut products: Vec<i32> = expanded.iter().map(|&number| self.ranking.entries[number as usize].product).collect();
+            let mut products: Vec<i32> =
+                expanded.iter().map(|&number| entries[number as usize].product).collect();
             let bar = *products.select_nth_unstable(expanded.len() - k).1;
-            if self.ranking.entries[known..].iter().filter(|entry| entry.product >= bar).count() <= K[2] as usize {
+            let last_find = entries.iter().rposition(|entry| entry.product >= bar).unwrap_or(0);
+            let steps = met_by.partition_point(|&met| met <= last_find) as f32;
+            goal = (steps * (1.0 + K[0] * (steps / k as f32).powf(K[1]))) as usize;
+            if goal <= expanded.len() {
                 break true;
             }
-            goal += goal / K[1] as usize;
+            if entries.len() * goal / expanded.len() > self.index.node_count() / WALK_SHARE {
+                break false;
+            }
         };
         self.ranking.put_back(&expanded);
+        crate::stat(0, expanded.len());
+        crate::stat(1, self.ranking.entries.len());
         Ok(finished)
+    }
+
+    /// Follows the links of the next few nodes, which load while the last ones' finds are ranked.
+    /// Returns false if there is nowhere left to go.
+    fn expand(&mut self, expanded: &mut Vec<u32>) -> Result<bool> {
+        let (links, before) = (self.index.file.get(&self.index.links), expanded.len());
+        expanded.extend(std::iter::from_fn(|| self.ranking.take()).take(EXPANSIONS));
+        let goes_on = expanded.len() > before || !self.queued.is_empty();
+        for &number in &expanded[before..] {
+            prefetch(&links[self.ranking.entries[number as usize].node as usize][..3 * LINE]);
+        }
+        self.rank_queued();
+        for &number in &expanded[before..] {
+            let node = self.ranking.entries[number as usize].node;
+            let row = &links[node as usize];
+            self.meet(&row[..LINE * row.chunks(LINE).take_while(|line| line[0] != node).count()])?;
+        }
+        Ok(goes_on)
     }
 
     /// Computes true similarities, best code first. It learns the codes' error for this query as
@@ -252,7 +295,10 @@ impl<'a> Searcher<'a> {
             }
             let mean = errors / scored.len() as f64;
             let deviation = (squares / scored.len() as f64 - mean * mean).max(0.0).sqrt();
-            if round.len() < size || estimate + mean + f64::from(K[3]) * deviation < f64::from(kth_best(&mut scored, k)) {
+            if round.len() < size
+                || estimate + mean + f64::from(K[3]) * deviation < f64::from(kth_best(&mut scored, k))
+            {
+                crate::stat(2, scored.len());
                 return scored;
             }
         }

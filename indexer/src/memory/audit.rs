@@ -49,7 +49,8 @@ impl Memory {
                 probe.as_ref().map(|probe| probe.values(&case, metric)).transpose()?;
             }
             let samples = case.counts().iter().map(|&count| u64::from(count)).sum();
-            counts += Counts { cases: 1, hypotheses: case.hypotheses()?.len() as u64, samples, shard_bytes: 0 };
+            counts +=
+                Counts { cases: 1, hypotheses: case.hypotheses()?.len() as u64, samples, shard_bytes: 0 };
         }
         if counts != self.manifest.counts {
             return Err(Error::damaged(&self.folder.join(MANIFEST), "its counts differ from the shards'"));

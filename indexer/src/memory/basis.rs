@@ -48,7 +48,7 @@ impl Basis {
 
     pub(super) fn read(file: &Container, dimension: usize) -> Result<Self> {
         let axes = file.get(&file.section::<f32>("axes")?);
-        if axes.len() % dimension != 0 || axes.len() / dimension > dimension {
+        if !axes.len().is_multiple_of(dimension) || axes.len() / dimension > dimension {
             return Err(file.damaged("its axes do not fit the memory's dimension"));
         }
         Ok(Self::new(dimension, axes.to_vec()))

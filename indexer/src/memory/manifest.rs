@@ -33,7 +33,9 @@ pub struct ModelId {
 impl ModelId {
     /// `name@revision`, or the folder.
     pub fn pinned_name(&self) -> String {
-        self.revision.as_ref().map_or_else(|| self.name.clone(), |revision| format!("{}@{revision}", self.name))
+        self.revision
+            .as_ref()
+            .map_or_else(|| self.name.clone(), |revision| format!("{}@{revision}", self.name))
     }
 }
 

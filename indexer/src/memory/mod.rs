@@ -46,7 +46,9 @@ impl Memory {
         let folder = std::path::absolute(folder).map_err(Error::io(folder))?;
         let last = &manifest.segments[manifest.segments.len() - 1];
         let index = Index::from_file(open_listed(&folder, &manifest.index, last)?)?;
-        if index.dimension() != manifest.settings.dimension || index.id_count() as u64 != manifest.counts.cases {
+        if index.dimension() != manifest.settings.dimension
+            || index.id_count() as u64 != manifest.counts.cases
+        {
             return Err(Error::damaged(&folder.join(manifest::MANIFEST), "it disagrees with the index"));
         }
         let pages = manifest.segments.iter().map(Segment::shard_count).sum::<usize>().div_ceil(SHARD_PAGE);
@@ -78,8 +80,12 @@ impl Memory {
     /// The basis of the hypothesis codes.
     pub fn basis(&self) -> Result<&Basis> {
         cached(&self.basis, || {
-            let record = self.manifest.basis.as_ref().ok_or(Error::Lacks { what: "hypothesis codes".into() })?;
-            Basis::read(&open_listed(&self.folder, record, &self.manifest.segments[0])?, self.index.dimension())
+            let record =
+                self.manifest.basis.as_ref().ok_or(Error::Lacks { what: "hypothesis codes".into() })?;
+            Basis::read(
+                &open_listed(&self.folder, record, &self.manifest.segments[0])?,
+                self.index.dimension(),
+            )
         })
     }
 
@@ -96,8 +102,10 @@ impl Memory {
             if id < segment.first_id + segment.pairs {
                 let within = ((id - segment.first_id) / segment.shard_size) as usize;
                 let number = earlier_shards + within;
-                let page = self.shards[number / SHARD_PAGE].get_or_init(|| (0..SHARD_PAGE).map(|_| OnceLock::new()).collect());
-                let shard = cached(&page[number % SHARD_PAGE], || Shard::open(self, segment, segment.shard(within)))?;
+                let page = self.shards[number / SHARD_PAGE]
+                    .get_or_init(|| (0..SHARD_PAGE).map(|_| OnceLock::new()).collect());
+                let shard =
+                    cached(&page[number % SHARD_PAGE], || Shard::open(self, segment, segment.shard(within)))?;
                 return shard.case(self, id);
             }
             earlier_shards += segment.shard_count();

@@ -46,7 +46,8 @@ pub fn weighted_sum<E: Send>(
         }
         Ok(sums)
     };
-    let parts: Vec<Vec<f64>> = weights.par_chunks(TASK_CASES).enumerate().map(task).collect::<Result<_, E>>()?;
+    let parts: Vec<Vec<f64>> =
+        weights.par_chunks(TASK_CASES).enumerate().map(task).collect::<Result<_, E>>()?;
     Ok((0..candidates).map(|candidate| parts.iter().map(|part| part[candidate]).sum()).collect())
 }
 
@@ -83,7 +84,11 @@ impl Scorer {
                 let basis = memory.basis()?;
                 let components = basis.project(&scaled(candidates, dimension, temperature)?);
                 let matrix = Candidates::Codes(Int8Matrix::new(&components, basis.rank(), None));
-                Ok(Self { candidates: matrix, count: candidates.len() / dimension, width: basis.code_bytes() })
+                Ok(Self {
+                    candidates: matrix,
+                    count: candidates.len() / dimension,
+                    width: basis.code_bytes(),
+                })
             }
         }
     }
@@ -91,7 +96,11 @@ impl Scorer {
     /// For f32 vectors that the caller brings to [`Self::values_from`].
     pub fn for_vectors(candidates: &[f32], dimension: usize, temperature: f32) -> Result<Self> {
         let matrix = FloatMatrix::new(&scaled(candidates, dimension, temperature)?, dimension, None);
-        Ok(Self { candidates: Candidates::Vectors(matrix), count: candidates.len() / dimension, width: 4 * dimension })
+        Ok(Self {
+            candidates: Candidates::Vectors(matrix),
+            count: candidates.len() / dimension,
+            width: 4 * dimension,
+        })
     }
 
     /// Each candidate's value in one case: `Σ_j v(h, j) · reward(j)`, or 0 if it has no hypotheses.
@@ -100,7 +109,12 @@ impl Scorer {
     }
 
     /// [`Self::values`] with other `vectors` for the case's hypotheses, in this scorer's encoding.
-    pub fn values_from<T: bytemuck::Pod>(&self, case: &Case, metric: &str, vectors: &[T]) -> Result<Vec<f32>> {
+    pub fn values_from<T: bytemuck::Pod>(
+        &self,
+        case: &Case,
+        metric: &str,
+        vectors: &[T],
+    ) -> Result<Vec<f32>> {
         let (bytes, counts): (&[u8], _) = (bytemuck::cast_slice(vectors), case.counts());
         let mut values = vec![0.0; self.count];
         if counts.is_empty() || values.is_empty() {
@@ -109,7 +123,9 @@ impl Scorer {
         let misfit = || case.damaged("its vectors do not fit its hypotheses");
         let logits = match &self.candidates {
             _ if bytes.len() != counts.len() * self.width => return Err(misfit()),
-            Candidates::Vectors(matrix) => matrix.multiply(bytemuck::try_cast_slice(bytes).map_err(|_| misfit())?),
+            Candidates::Vectors(matrix) => {
+                matrix.multiply(bytemuck::try_cast_slice(bytes).map_err(|_| misfit())?)
+            }
             Candidates::Codes(matrix) => {
                 let (steps, codes) = bytes.split_at(counts.len() * size_of::<Quantization>());
                 matrix.multiply_codes(codes, bytemuck::try_cast_slice(steps).map_err(|_| misfit())?)

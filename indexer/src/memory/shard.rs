@@ -67,8 +67,15 @@ impl Shard {
         let starts = self.file.get(&self.starts);
         let hypotheses = starts[slot] as usize..starts[slot + 1] as usize;
         let counts = self.file.slice(&self.counts, hypotheses.clone())?;
-        let text_starts = &self.file.get(&self.text_starts)[2 * slot + hypotheses.start..][..counts.len() + 3];
-        Ok((text_starts[0] != text_starts[1]).then_some(Case { memory, shard: self, hypotheses, counts, text_starts }))
+        let text_starts =
+            &self.file.get(&self.text_starts)[2 * slot + hypotheses.start..][..counts.len() + 3];
+        Ok((text_starts[0] != text_starts[1]).then_some(Case {
+            memory,
+            shard: self,
+            hypotheses,
+            counts,
+            text_starts,
+        }))
     }
 }
 
@@ -118,7 +125,13 @@ impl<'a> Case<'a> {
         Error::damaged(&self.memory.folder.join(shard_file(self.shard.ids.start, "*")), problem)
     }
 
-    fn column<T: Pod>(&self, cell: &'a OnceLock<Column<T>>, kind: &str, section: &str, width: usize) -> Result<&'a [T]> {
+    fn column<T: Pod>(
+        &self,
+        cell: &'a OnceLock<Column<T>>,
+        kind: &str,
+        section: &str,
+        width: usize,
+    ) -> Result<&'a [T]> {
         let shard = self.shard;
         let column = cached(cell, || {
             let file = open_file(self.memory, &shard.segment, shard.ids.start, kind)?;
@@ -131,7 +144,8 @@ impl<'a> Case<'a> {
 
     fn text(&self, number: usize) -> Result<&'a str> {
         let Shard { file, texts, .. } = self.shard;
-        let bytes = file.slice(texts, self.text_starts[number] as usize..self.text_starts[number + 1] as usize)?;
+        let bytes =
+            file.slice(texts, self.text_starts[number] as usize..self.text_starts[number + 1] as usize)?;
         str::from_utf8(bytes).map_err(|_| file.damaged("a text is not UTF-8"))
     }
 }

@@ -73,9 +73,13 @@ impl<'a> ShardWriter<'a> {
             Err("its source is empty")
         } else if case.rewards.len() != settings.metrics.len() {
             Err("it needs one list of rewards per metric")
-        } else if case.counts.len() != count || case.vectors.len() != count * width || lists.any(|list| list.len() != count) {
+        } else if case.counts.len() != count
+            || case.vectors.len() != count * width
+            || lists.any(|list| list.len() != count)
+        {
             Err("its lists differ in length")
-        } else if case.counts.contains(&0) || !case.rewards.iter().flatten().all(|reward| reward.is_finite()) {
+        } else if case.counts.contains(&0) || !case.rewards.iter().flatten().all(|reward| reward.is_finite())
+        {
             Err("a count is zero or a reward is not finite")
         } else {
             Ok(())
@@ -86,10 +90,12 @@ impl<'a> ShardWriter<'a> {
     pub fn finish(self) -> Result<Counts> {
         let Self { memory, ids, cases, vectors } = &self;
         let (settings, name) = (memory.settings(), |kind: &str| shard_file(ids.start, kind));
-        let write_table = |writer: &mut (dyn std::io::Write + Send)| table::write(writer, cases, &settings.metrics);
+        let write_table =
+            |writer: &mut (dyn std::io::Write + Send)| table::write(writer, cases, &settings.metrics);
         let mut files = vec![memory.publisher.publish(&name("parquet"), write_table)?, self.write_cases()?];
         for metric in 0..settings.metrics.len() {
-            let rewards = SectionData::from_pieces("rewards", cases.iter().map(|case| &case.rewards[metric][..]));
+            let rewards =
+                SectionData::from_pieces("rewards", cases.iter().map(|case| &case.rewards[metric][..]));
             files.push(memory.publish(&name(&format!("rewards{metric}")), &[rewards])?);
         }
         if settings.hypothesis_vectors != VectorEncoding::None {
@@ -98,7 +104,8 @@ impl<'a> ShardWriter<'a> {
         }
         let case_ids: Vec<u32> = cases.iter().map(|case| case.id).collect();
         let sources = SectionData::from_pieces("vectors", cases.iter().map(|case| &case.source_vector[..]));
-        let sources = memory.publish(&sources_file(ids.start), &[SectionData::new("ids", &case_ids), sources])?;
+        let sources =
+            memory.publish(&sources_file(ids.start), &[SectionData::new("ids", &case_ids), sources])?;
 
         let counts = Counts {
             cases: cases.len() as u64,
@@ -120,7 +127,9 @@ impl<'a> ShardWriter<'a> {
             starts.push(counts.len() as u64);
         }
         let mut text_starts = vec![0];
-        texts.iter().for_each(|text| text_starts.push(text_starts[text_starts.len() - 1] + text.len() as u64));
+        texts
+            .iter()
+            .for_each(|text| text_starts.push(text_starts[text_starts.len() - 1] + text.len() as u64));
         let sections = [
             SectionData::new("starts", &starts),
             SectionData::new("counts", &counts),

@@ -54,7 +54,8 @@ pub struct MemoryWriter {
 impl MemoryWriter {
     /// Fails if `folder` holds anything but a memory, finished or not.
     pub fn check_folder(folder: &Path) -> Result<()> {
-        let is_free = !folder.exists() || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
+        let is_free =
+            !folder.exists() || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
         if is_free || folder.join(WORK_FOLDER).is_dir() || Manifest::read(folder).is_ok() {
             return Ok(());
         }
@@ -71,7 +72,8 @@ impl MemoryWriter {
         Self::check_folder(folder)?;
         // The square root keeps both the work lost to an interruption and the number of files small.
         let shard_size = pairs.isqrt().next_power_of_two().max(MIN_SHARD_SIZE) as u32;
-        let segment = Segment { first_id: 0, pairs: pairs as u32, shard_size, corpus, tag: Checksum::default() };
+        let segment =
+            Segment { first_id: 0, pairs: pairs as u32, shard_size, corpus, tag: Checksum::default() };
         let mut plan = Plan { settings, segment };
         plan.segment.tag = xxh3_64(format!("{:?}", plan.facts()).as_bytes()).into();
 
@@ -109,13 +111,17 @@ impl MemoryWriter {
 
     /// Whether [`Self::publish_basis`] must come before any shard.
     pub fn needs_basis(&self) -> bool {
-        self.lock.is_some() && self.settings().hypothesis_vectors == VectorEncoding::Codes && self.basis.is_none()
+        self.lock.is_some()
+            && self.settings().hypothesis_vectors == VectorEncoding::Codes
+            && self.basis.is_none()
     }
 
     /// Sets the basis of all hypothesis codes, once.
     pub fn publish_basis(&mut self, basis: Basis) -> Result<()> {
         if self.needs_basis() {
-            let record = self.publisher.publish(BASIS, |writer| basis.write(writer, self.plan.segment.owner(BASIS)))?;
+            let record = self
+                .publisher
+                .publish(BASIS, |writer| basis.write(writer, self.plan.segment.owner(BASIS)))?;
             self.publisher.publish_json(&format!("{WORK_FOLDER}/basis.json"), &record)?;
             self.basis = Some((basis, record));
         }
@@ -178,7 +184,9 @@ impl MemoryWriter {
             file.verify()?;
             let ids = file.get(&file.section::<u32>("ids")?);
             let vectors = file.get(&file.matrix("vectors", ids.len(), settings.dimension)?);
-            ids.iter().zip(vectors.chunks(settings.dimension)).try_for_each(|(&id, vector)| index.add(id, vector))?;
+            ids.iter()
+                .zip(vectors.chunks(settings.dimension))
+                .try_for_each(|(&id, vector)| index.add(id, vector))?;
             counts += receipt.counts;
             catalog.extend(receipt.files);
         }
@@ -206,13 +214,16 @@ impl MemoryWriter {
     }
 
     pub(super) fn publish(&self, name: &str, sections: &[SectionData]) -> Result<FileRecord> {
-        self.publisher.publish(name, |writer| write_container(writer, self.plan.segment.owner(name), sections))
+        self.publisher
+            .publish(name, |writer| write_container(writer, self.plan.segment.owner(name), sections))
     }
 }
 
 fn lock(publisher: &Publisher) -> Result<File> {
     let path = publisher.scratch.join("lock");
-    let file = fs::create_dir_all(&publisher.scratch).and_then(|()| File::create(&path)).map_err(Error::io(&path))?;
+    let file = fs::create_dir_all(&publisher.scratch)
+        .and_then(|()| File::create(&path))
+        .map_err(Error::io(&path))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
         Err(TryLockError::WouldBlock) => Err(Error::Busy { path: publisher.folder.clone() }),
@@ -243,9 +254,10 @@ impl Plan {
     fn check_same(&self, earlier: &Self, folder: &Path) -> Result<()> {
         match earlier.facts().into_iter().zip(self.facts()).find(|(then, now)| then != now) {
             None => Ok(()),
-            Some(((name, then), (_, now))) => {
-                Err(Error::OtherBuild { path: folder.into(), difference: format!("{name} ({then}, and now {now})") })
-            }
+            Some(((name, then), (_, now))) => Err(Error::OtherBuild {
+                path: folder.into(),
+                difference: format!("{name} ({then}, and now {now})"),
+            }),
         }
     }
 }

@@ -57,7 +57,13 @@ pub(super) trait Ops: Send + Sync {
     fn norm(&self, rows: &Tensor, norm: &Norm) -> Result<Tensor>;
 
     /// Each row of `keys_values` is a key followed by its value.
-    fn attend(&self, queries: &Tensor, keys_values: &Tensor, seen: &Visibility, heads: &Heads) -> Result<Tensor>;
+    fn attend(
+        &self,
+        queries: &Tensor,
+        keys_values: &Tensor,
+        seen: &Visibility,
+        heads: &Heads,
+    ) -> Result<Tensor>;
 
     /// Overwrites the rows `slots` of `cache` in place.
     fn store(&self, cache: &Tensor, slots: &[u32], rows: &Tensor) -> Result<()>;

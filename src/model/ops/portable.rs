@@ -46,7 +46,13 @@ impl Ops for Portable {
     }
 
     /// Queries that see the same keys form a group, and the groups are padded to one shape.
-    fn attend(&self, queries: &Tensor, keys_values: &Tensor, seen: &Visibility, heads: &Heads) -> Result<Tensor> {
+    fn attend(
+        &self,
+        queries: &Tensor,
+        keys_values: &Tensor,
+        seen: &Visibility,
+        heads: &Heads,
+    ) -> Result<Tensor> {
         let groups: Vec<_> = seen.queries.chunk_by(|a, b| a.keys == b.keys).collect();
         let height = groups.iter().map(|group| group.len()).max().unwrap_or(0);
         let length = groups.iter().map(|group| group[0].keys.len()).max().unwrap_or(0);
@@ -68,7 +74,9 @@ impl Ops for Portable {
         let width = queries.dim(1)?;
         let indices = |rows: Vec<u32>| Tensor::new(rows, &self.device);
         let by_head = |rows: Tensor, count: usize| {
-            rows.reshape((groups.len(), count, heads.count, width / heads.count))?.transpose(1, 2)?.contiguous()
+            rows.reshape((groups.len(), count, heads.count, width / heads.count))?
+                .transpose(1, 2)?
+                .contiguous()
         };
         let keys_values = keys_values.index_select(&indices(key_rows)?, 0)?;
         let keys = by_head(keys_values.narrow(1, 0, width)?, length)?;
@@ -79,7 +87,8 @@ impl Ops for Portable {
         if let Some(bias) = &heads.bias {
             let table = Tensor::from_slice(&bias.table, (heads.count, 2 * bias.reach + 1), &self.device)?;
             let bias = table.index_select(&indices(distances)?, 1)?;
-            scores = (scores + bias.reshape((heads.count, groups.len(), height, length))?.transpose(0, 1)?)?;
+            scores =
+                (scores + bias.reshape((heads.count, groups.len(), height, length))?.transpose(0, 1)?)?;
         }
         let mask = Tensor::from_vec(mask, (groups.len(), 1, 1, length), &self.device)?;
         let weights = candle_nn::ops::softmax_last_dim(&scores.broadcast_add(&mask)?)?;

@@ -105,7 +105,13 @@ impl Ops for Tuned {
         Tensor::from_vec(values, rows.shape(), &Device::Cpu)
     }
 
-    fn attend(&self, queries: &Tensor, keys_values: &Tensor, seen: &Visibility, heads: &Heads) -> Result<Tensor> {
+    fn attend(
+        &self,
+        queries: &Tensor,
+        keys_values: &Tensor,
+        seen: &Visibility,
+        heads: &Heads,
+    ) -> Result<Tensor> {
         let mixed = with_values(queries, |queries| {
             with_values(keys_values, |keys_values| cbdt_kernels::attend(queries, keys_values, seen, heads))
         })??;

@@ -9,8 +9,8 @@ use super::{Outputs, Quantization, RUN};
 
 /// Outputs per panel: two vectors of eight 32-bit sums.
 const PANEL: usize = 16;
-/// Rows per register tile.
-const TILE_ROWS: usize = 4;
+/// Rows per register tile. A fourth would push a sum out of the registers.
+const TILE_ROWS: usize = 3;
 /// A task's rows stay in the L2 cache while its panels pass through L1.
 const TASK_BYTES: usize = 192 << 10;
 const TASK_PANELS: usize = 16;
@@ -102,7 +102,6 @@ impl Panels {
                 match height {
                     1 => tile::<1>(codes, blocks, &mut sums),
                     2 => tile::<2>(codes, blocks, &mut sums),
-                    3 => tile::<3>(codes, blocks, &mut sums),
                     _ => tile::<TILE_ROWS>(codes, blocks, &mut sums),
                 }
                 for (row, sums) in (first_row..first_row + height).zip(&sums) {

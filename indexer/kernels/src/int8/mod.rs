@@ -11,11 +11,9 @@ mod avx2;
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 use rten_gemm::{GemmExecutor, GemmInputA, GemmInputB, GemmOptions, PackedBMatrix};
-use rten_simd::SimdOp;
 use rten_tensor::Matrix;
-use rten_vecmath::{MinMax, Quantize};
 
-use crate::vectorized;
+use crate::simd::{range, vectorized};
 
 /// Inputs are taken in runs of this many; rows are padded to whole runs.
 const RUN: usize = 8;
@@ -37,14 +35,27 @@ pub struct Quantization {
 
 /// Spreads `values` over the 256 codes, keeping zero exact.
 pub fn quantize(values: &[f32], codes: &mut [u8]) -> Quantization {
-    let (low, high) = MinMax::new(values).dispatch();
+    let (low, high) = range(values);
     let (low, high) = (low.min(0.0), high.max(0.0));
     let scale = ((high - low) / 255.0).max(1e-30);
     let zero = (-low / scale).round();
-    // SAFETY: `Quantize` writes only initialised bytes through this view.
-    let codes = unsafe { &mut *(std::ptr::from_mut(codes) as *mut [std::mem::MaybeUninit<u8>]) };
-    Quantize::new(values, codes, 1.0 / scale, zero as u8).dispatch();
+    vectorized(
+        #[inline(always)]
+        || {
+            for (code, value) in codes.iter_mut().zip(values) {
+                *code = rounded(value * (1.0 / scale) + zero).clamp(0, 255) as u8;
+            }
+        },
+    );
     Quantization { scale, offset: -zero * scale }
+}
+
+/// The nearest integer to a small `value`, in a form that vectorises: adding 1.5 × 2²³ leaves it
+/// in the low bits.
+#[inline(always)]
+fn rounded(value: f32) -> i32 {
+    const SHIFT: f32 = 12_582_912.0;
+    (value + SHIFT).to_bits().wrapping_sub(SHIFT.to_bits()) as i32
 }
 
 /// What turns the integer sums of each output back into values.
@@ -142,14 +153,14 @@ impl Int8Matrix {
             .gemm(&mut sums, codes, packed, GemmOptions::default())
             .expect("the shapes agree");
         let mut values = vec![0.0; sums.len()];
-        (values.par_chunks_mut(outputs).zip(sums.par_chunks(outputs)).zip(rows))
-            .with_min_len(32)
-            .for_each(|((values, sums), &row)| {
+        (values.par_chunks_mut(outputs).zip(sums.par_chunks(outputs)).zip(rows)).with_min_len(32).for_each(
+            |((values, sums), &row)| {
                 vectorized(
                     #[inline(always)]
                     || self.outputs.restore(row, 0, sums, values),
                 );
-            });
+            },
+        );
         values
     }
 }
@@ -171,8 +182,7 @@ fn quantize_weights(weights: &[f32], codes: &mut [i8]) -> (f32, f32) {
             let scale = (f32::from_bits(widest) / LANE_LIMIT).max(1e-30);
             let mut sum = 0;
             for (code, weight) in codes.iter_mut().zip(weights) {
-                // Adding 1.5 × 2²³ leaves the rounded integer in the low bits.
-                *code = (weight * (1.0 / scale) + 12_582_912.0).to_bits() as i8;
+                *code = rounded(weight * (1.0 / scale)) as i8;
                 sum += i32::from(*code);
             }
             (scale, sum as f32)
@@ -203,8 +213,7 @@ mod tests {
             let (weights, bias) = (random_values(1, inputs * outputs), random_values(2, outputs));
             let rows = random_values(3, count * inputs);
             let matrix = Int8Matrix::new(&weights, inputs, Some(bias.clone()));
-            let library =
-                Int8Matrix::packed_by(&weights, inputs, Some(bias.clone()), pack_for_library);
+            let library = Int8Matrix::packed_by(&weights, inputs, Some(bias.clone()), pack_for_library);
             let together = matrix.multiply(&rows);
             assert_eq!(together, library.multiply(&rows));
             for (row, products) in rows.chunks(inputs).zip(together.chunks(outputs)) {

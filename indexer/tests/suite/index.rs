@@ -1,0 +1,84 @@
+//! Recall, ties and refusals of the index.
+
+use cbdt_indexer::{Error, Index, IndexBuilder, Precision, Search};
+use proptest::prelude::*;
+
+use crate::synthetic::{cosine, near, noise};
+
+fn index_of(vectors: &[Vec<f32>], precision: Precision) -> (Index, tempfile::TempDir) {
+    let mut builder = IndexBuilder::new(vectors[0].len(), precision).unwrap();
+    (0..).zip(vectors).for_each(|(id, vector)| builder.add(id, vector).unwrap());
+    let folder = tempfile::tempdir().unwrap();
+    builder.write(folder.path().join("index")).unwrap();
+    (Index::open(folder.path().join("index")).unwrap(), folder)
+}
+
+fn ids(index: &Index, query: &[f32], k: usize, how: Search) -> Vec<u32> {
+    index.search(query, k, how).unwrap().iter().map(|found| found.id).collect()
+}
+
+/// Clusters of low rank, far-apart clusters, and noise with no structure at all.
+#[test]
+fn recall_holds_untuned_on_any_data_and_every_vector_is_found() {
+    for (clusters, spread, dimension, decay) in
+        [(50, 1.0, 200, 0.97), (40, 0.15, 64, 1.0), (1, 30.0, 160, 1.0)]
+    {
+        let vector = |seed: u64| near(seed % clusters, seed, spread, dimension, decay);
+        let vectors: Vec<_> = (0..12_000).map(vector).collect();
+        let (index, _folder) = index_of(&vectors, Precision::Fast);
+        assert_eq!((index.best_search(10), index.best_search(1000)), (Search::Walk, Search::Scan));
+        assert_eq!(index.verify().unwrap().graph.unreachable, 0);
+
+        let alike: Vec<_> = (50_000..50_040).map(vector).collect();
+        let foreign: Vec<_> = (60_000..60_040).map(|seed| noise(seed, dimension, 1.0)).collect();
+        for (kind, queries) in [("alike", &alike), ("foreign", &foreign)] {
+            for (k, how) in [(256, Search::Walk), (256, Search::Scan), (10, Search::Auto)] {
+                let hits = queries.iter().map(|query| {
+                    let truth = ids(&index, query, k, Search::Exhaustive);
+                    ids(&index, query, k, how).iter().filter(|id| truth.contains(id)).count()
+                });
+                let recall = hits.sum::<usize>() as f64 / (k * queries.len()) as f64;
+                assert!(
+                    recall >= 0.99,
+                    "{recall} with {clusters} clusters, {kind} queries, k = {k}, {how:?}"
+                );
+            }
+        }
+        let own = index.search_batch(&vectors, 1, Search::Auto).unwrap();
+        assert!(own.iter().map(|found| found[0].id).eq(0..12_000), "{clusters} clusters");
+        assert_eq!(own[5], index.search(&vectors[5], 1, Search::Auto).unwrap());
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 40, rng_seed: prop::test_runner::RngSeed::Fixed(1), ..Default::default() })]
+
+    /// Few distinct directions, so that repeats and ties between different vectors are common.
+    #[test]
+    fn results_are_sorted_by_similarity_then_id(axes in prop::collection::vec((0..5usize, 1..4i32), 1..300), k in 1..400usize) {
+        let vector = |&(axis, length): &(usize, i32)| (0..5).map(|i| if i == axis { 2f32.powi(length) } else { 0.0 }).collect();
+        let (vectors, query): (Vec<Vec<f32>>, _) = (axes.iter().map(vector).collect(), [1.0, 1.0, 0.0, -1.0, 2.0]);
+        let mut due: Vec<u32> = (0..vectors.len() as u32).collect();
+        due.sort_by(|&a, &b| cosine(&query, &vectors[b as usize]).total_cmp(&cosine(&query, &vectors[a as usize])));
+        due.truncate(k);
+        for precision in [Precision::Fast, Precision::Exact] {
+            prop_assert_eq!(&ids(&index_of(&vectors, precision).0, &query, k, Search::Auto), &due);
+        }
+    }
+}
+
+#[test]
+fn vectors_without_a_direction_or_of_another_length_are_refused_by_row() {
+    let mut builder = IndexBuilder::new(2, Precision::Fast).unwrap();
+    for vector in [[0.0, 0.0], [f32::NAN, 1.0], [f32::INFINITY, 1.0]] {
+        assert!(matches!(builder.add(4, &vector), Err(Error::BadVector { row: 4 })));
+    }
+    assert!(matches!(builder.add(5, &[1.0]), Err(Error::Dimension { row: 5, found: 1, expected: 2 })));
+    assert!(matches!(builder.write(tempfile::tempdir().unwrap().path().join("index")), Err(Error::Empty)));
+    let (index, _folder) = index_of(&[vec![1e30, 1e30], vec![1e-30, 0.0]], Precision::Fast);
+    assert!(matches!(
+        index.search_batch(&[[1.0, 0.0], [0.0, 0.0]], 1, Search::Auto),
+        Err(Error::BadVector { row: 1 })
+    ));
+    assert_eq!(ids(&index, &[1.0, 0.0], 5, Search::Auto), [1, 0]);
+}

@@ -1,0 +1,6 @@
+//! The indexer on synthetic vectors.
+
+mod damage;
+mod index;
+mod memory;
+mod synthetic;

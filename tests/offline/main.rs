@@ -1,0 +1,7 @@
+//! Tests that need no download: tiny checkpoints, and outputs recorded by `tests/fixtures/record.py`.
+
+mod building;
+mod commands;
+mod metrics;
+mod models;
+mod support;

@@ -1,0 +1,162 @@
+//! The networks against transformers and sentence-transformers, on every set of kernels.
+
+use std::collections::HashMap;
+
+use cbdt::{Backend, Compute, Encoder, Generator, Languages, Precision, Sampling};
+use serde::Deserialize;
+
+use crate::support::{Scratch, expected, model};
+
+pub const EXACT: Compute = Compute { precision: Precision::Exact, backend: Backend::Tuned, batch_size: None };
+pub const PORTABLE: Compute = Compute { backend: Backend::Portable, ..EXACT };
+const FAST: Compute = Compute { precision: Precision::Fast, ..EXACT };
+
+pub fn generator(name: &str, compute: &Compute) -> Generator {
+    Generator::load(&model(name), &Languages::default(), compute).unwrap()
+}
+
+#[test]
+fn encoders_match_sentence_transformers() {
+    let texts: Vec<String> = expected("/texts");
+    for name in ["bert-cls", "bert-mean"] {
+        let theirs: Vec<Vec<f32>> = expected(&format!("/encoders/{name}"));
+        for (compute, tolerance) in [(EXACT, 1e-5), (PORTABLE, 1e-5), (FAST, 0.04)] {
+            let encoder = Encoder::load(&model(name), &compute).unwrap();
+            let ours = encoder.embed(&texts).unwrap();
+            assert_eq!(ours.len(), theirs.concat().len());
+            let error = ours.iter().zip(theirs.concat()).map(|(a, b)| (a - b).abs()).fold(0.0, f32::max);
+            assert!(error < tolerance, "{name} {compute:?}: {error}");
+            assert_eq!(encoder.texts_cut(), 1);
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Recorded {
+    pub source: String,
+    pub tokens: Vec<u32>,
+    pub log_prob: f32,
+}
+
+#[test]
+fn greedy_tokens_and_log_probabilities_match_transformers() {
+    for name in ["t5", "flan-t5"] {
+        let theirs: Vec<Recorded> = expected(&format!("/translators/{name}/greedy"));
+        assert!(
+            theirs.iter().any(|recorded| recorded.tokens.len() > 60),
+            "the far position buckets must be reached"
+        );
+        let sources: Vec<_> = theirs.iter().map(|recorded| &recorded.source).collect();
+        for compute in [EXACT, PORTABLE] {
+            let ours = generator(name, &compute)
+                .sample(&sources, &Sampling { count: 1, epsilon: 1.0, seed: 0 })
+                .unwrap();
+            for (ours, theirs) in ours.concat().iter().zip(&theirs) {
+                assert_eq!(ours.tokens, theirs.tokens, "{name} {compute:?}");
+                assert!((ours.log_prob / theirs.log_prob - 1.0).abs() < 1e-4, "{name} {compute:?}");
+            }
+        }
+    }
+}
+
+/// A chi-squared test against the exact distribution of independent samples' first three tokens.
+#[test]
+fn the_tree_draws_from_the_distribution_of_independent_sampling() {
+    let exact: HashMap<Vec<u32>, f64> =
+        expected::<Vec<_>>("/translators/flan-t5/prefixes").into_iter().collect();
+    let (count, generator) = (6000, generator("flan-t5", &EXACT));
+    let excess = |epsilon| {
+        let samples = generator.sample(&["Delete the layer"], &Sampling { count, epsilon, seed: 1 }).unwrap();
+        let mut seen: HashMap<&[u32], f64> = HashMap::new();
+        for sample in &samples[0] {
+            *seen.entry(&sample.tokens[..sample.tokens.len().min(3)]).or_default() += 1.0;
+        }
+        assert!(seen.keys().all(|&prefix| exact.contains_key(prefix)), "a token below the cut was drawn");
+        let cells = exact
+            .iter()
+            .map(|(prefix, share)| (seen.get(&prefix[..]).copied().unwrap_or(0.0), share * count as f64));
+        let (mut cells, rare): (Vec<_>, Vec<_>) = cells.partition(|&(_, due)| due >= 5.0);
+        cells.extend(rare.into_iter().reduce(|a, b| (a.0 + b.0, a.1 + b.1)));
+        let statistic: f64 = cells.iter().map(|(seen, due)| (seen - due).powi(2) / due).sum();
+        let freedom = cells.len() as f64 - 1.0;
+        assert!(freedom > 50.0);
+        (statistic - freedom) / (2.0 * freedom).sqrt()
+    };
+    assert!(excess(0.02).abs() < 3.5, "{} standard deviations", excess(0.02));
+    assert!(excess(0.04) > 10.0, "the test must notice a wrong cut");
+}
+
+#[test]
+fn both_sets_of_kernels_draw_the_same_samples() {
+    let sampling = Sampling { count: 12, ..Sampling::default() };
+    let draw = |compute| {
+        generator("flan-t5", &compute).sample(&["Delete the layer", "a"], &sampling).unwrap().concat()
+    };
+    let (tuned, portable) = (draw(EXACT), draw(PORTABLE));
+    assert!(
+        tuned
+            .iter()
+            .zip(&portable)
+            .all(|(a, b)| a.tokens == b.tokens && (a.log_prob - b.log_prob).abs() < 1e-2)
+    );
+}
+
+#[test]
+fn a_result_depends_on_no_batch_neighbour_or_thread_count() {
+    let texts = ["Delete the layer", "a", "the Bild to the Pinsel, or not?", "Delete the layer", "to"];
+    let sampling = Sampling { count: 20, ..Sampling::default() };
+    for precision in [Precision::Fast, Precision::Exact] {
+        let run = |texts: &[&str], batch: usize, threads: usize| {
+            let compute = Compute { precision, batch_size: batch.try_into().ok(), ..Compute::default() };
+            rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap().install(|| {
+                let samples = generator("flan-t5", &compute).sample(texts, &sampling).unwrap();
+                let embed = |name| Encoder::load(&model(name), &compute).unwrap().embed(texts).unwrap();
+                (samples, embed("bert-cls"), embed("bert-mean"))
+            })
+        };
+        let together = run(&texts, 0, 3);
+        assert_eq!(together, run(&texts, 1, 1));
+        assert_eq!(together, run(&texts, 7, 2));
+        let alone = run(&texts[2..3], 0, 1);
+        assert_eq!(
+            alone,
+            (together.0[2..3].to_vec(), together.1[48..72].to_vec(), together.2[64..96].to_vec())
+        );
+    }
+}
+
+#[test]
+fn fewer_samples_are_the_first_of_more_and_the_seed_matters() {
+    let generator = generator("flan-t5", &FAST);
+    let draw =
+        |count, seed| generator.sample(&["a"], &Sampling { count, seed, epsilon: 0.02 }).unwrap().concat();
+    assert_eq!(draw(5, 0), draw(30, 0)[..5]);
+    assert_ne!(draw(5, 0), draw(5, 1));
+}
+
+#[test]
+fn an_unusable_model_is_explained() {
+    let scratch = Scratch::new();
+    scratch.write("src", ["a"]);
+    scratch.fails("generate src --generator @bert-cls", &["bert", "T5"]);
+    scratch.fails("embed src -o out --encoder @t5", &["modules.json"]);
+    scratch.fails("generate src --generator ./nowhere", &["no such folder"]);
+    scratch.fails("generate src --generator @t5 --target-lang klingon", &["klingon", "ISO 639"]);
+
+    std::fs::create_dir(scratch.path("copy")).unwrap();
+    for file in ["config.json", "tokenizer.json", "model.safetensors"] {
+        std::fs::copy(format!("{}/{file}", model("t5")), scratch.path("copy").join(file)).unwrap();
+    }
+    scratch.write(
+        "copy/config.json",
+        [scratch.read("copy/config.json").replace("\"d_ff\": 44", "\"d_ff\": 45")],
+    );
+    scratch.fails("generate src --generator copy", &["model.safetensors", "shape"]);
+    std::fs::File::options()
+        .write(true)
+        .open(scratch.path("copy/model.safetensors"))
+        .unwrap()
+        .set_len(20_000)
+        .unwrap();
+    scratch.fails("generate src --generator copy", &["model.safetensors", "incomplete"]);
+}
