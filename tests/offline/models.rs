@@ -139,7 +139,7 @@ fn an_unusable_model_is_explained() {
     let scratch = Scratch::new();
     scratch.write("src", ["a"]);
     scratch.fails("generate src --generator @bert-cls", &["bert", "T5"]);
-    scratch.fails("embed src -o out --encoder @t5", &["modules.json"]);
+    scratch.fails("embed src -o out --encoder @t5", &["t5", "must be a bert model"]);
     scratch.fails("generate src --generator ./nowhere", &["no such folder"]);
     scratch.fails("generate src --generator @t5 --target-lang klingon", &["klingon", "ISO 639"]);
 

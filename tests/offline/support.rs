@@ -62,7 +62,7 @@ impl Scratch {
     /// `@name` stands for a fixture model.
     pub fn command(&self, line: &str) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_cbdt"));
-        command.args(line.split(' ').map(|word| word.strip_prefix('@').map_or(word.into(), model)));
+        command.args(line.split_whitespace().map(|word| word.strip_prefix('@').map_or(word.into(), model)));
         command.current_dir(&self.0).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -83,12 +83,12 @@ def test_the_mapped_shards_agree_with_the_parquet_tables(memory):
 def test_the_index_is_laid_out_as_specified(memory):
     folder, manifest = memory
     index = read_mapped(folder, manifest["index"]["name"], manifest["segments"][-1], "## The index")
-    dimension, nodes, rank, value_bytes, entry = index["shape"].tolist()
+    dimension, nodes, rank, value_bytes = index["shape"].tolist()
     vectors = index["vectors"].view(f"<f{value_bytes}").reshape(nodes, dimension).astype(np.float32)
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=1), 1, atol=1e-3)
     assert len(set(index["ids"])) == index["id_starts"][nodes] == manifest["counts"]["cases"]
-    assert index["links"].reshape(nodes, 64).max() < nodes and entry < nodes
-    assert len(index["upper_links"]) == 16 * len(index["upper_nodes"]) == 16 * index["upper_starts"][-1]
+    assert index["links"].reshape(nodes, 64).max() < nodes
+    assert len(index["upper_links"]) == 16 * sum(-(-nodes // 16**layer) for layer in range(1, 8) if 16**layer < nodes)
 
     blocks = index["codes"].reshape(nodes, -1, 64)
     levels = np.concatenate([blocks & 15, blocks >> 4], axis=2).reshape(nodes, -1)

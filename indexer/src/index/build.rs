@@ -122,15 +122,12 @@ impl IndexBuilder {
             nodes: nodes as u32,
             rank: rank as u32,
             value_bytes: (self.stored[0].len() / dimension) as u32,
-            entry: graph.entry,
         }];
         let axes: Vec<f16> = axes.into_iter().map(f16::from_f32).collect();
         let sections = [
             SectionData::new("shape", &shape),
             SectionData::new("steps", &quantizer.steps),
             SectionData::new("axes", &axes),
-            SectionData::new("upper_starts", &graph.upper_starts),
-            SectionData::new("upper_nodes", &graph.upper_nodes),
             SectionData::new("upper_links", &graph.upper_links),
             SectionData::new("codes", &codes),
             SectionData::new("links", &graph.links),

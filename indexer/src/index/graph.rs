@@ -1,33 +1,42 @@
-//! Builds the graph with hnsw_rs, then repairs and flattens it.
+//! Builds each layer of the graph with hnsw_rs, then repairs and flattens it.
 //!
-//! hnsw_rs keeps a full node's *nearest* links, which crowds them into one direction and leaves
-//! some nodes with no link to them. So the bottom layer is pruned again, made two-way where there
-//! is room, and connected. A row's unused links point to its own node.
+//! hnsw_rs keeps a full node's *nearest* links, which crowds them into one direction, seals off
+//! tight clusters and leaves some nodes with no link to them. So each layer is pruned again, made
+//! two-way where there is room, and connected. A row's unused links point to its own node.
 
 use cbdt_kernels::squared_distance;
 use hnsw_rs::prelude::{Distance, Hnsw};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{DEGREE, UPPER_DEGREE};
+use super::{DEGREE, ENTRY, UPPER_DEGREE, upper_layers};
 
-const LAYERS: usize = 8;
-/// The breadth of hnsw_rs's search for a new node's neighbours.
+/// The breadth of hnsw_rs's search for a new node's neighbours, and its most layers.
 const EF_CONSTRUCTION: usize = 100;
-/// A node chooses this many links itself; the rest of its row is for links back.
-const OWN_LINKS: usize = 24;
-/// A link is dropped if a chosen neighbour is nearer to its target by this factor (on squared distances).
-const PRUNING: f32 = 1.1;
+const HNSW_LAYERS: usize = 8;
 /// Inserted one by one, so that the threads start from a connected graph.
 const FIRST_NODES: usize = 256;
+/// A link is dropped if a chosen neighbour is nearer to its target by this factor (on squared distances).
+const PRUNING: f32 = 1.1;
+/// Nodes this close in number are near in space, and are offered as links even if hnsw_rs missed them.
+const NUMBER_NEIGHBOURS: usize = 2;
+
+/// How many links a layer's nodes get.
+struct Widths {
+    /// hnsw_rs's M; it offers up to twice as many.
+    offered: usize,
+    /// A node chooses this many itself, and the rest of its row is for links back.
+    own: usize,
+    row: usize,
+}
+
+const BOTTOM: Widths = Widths { offered: 16, own: 24, row: DEGREE };
+/// A wide offer means that every cluster, in the layer where it has few nodes, has links out.
+const UPPER: Widths = Widths { offered: 32, own: 10, row: UPPER_DEGREE };
 
 pub(super) struct Graph {
-    pub entry: u32,
     pub links: Vec<[u32; DEGREE]>,
-    /// Where each upper layer starts in the next two lists, lowest layer first.
-    pub upper_starts: Vec<u32>,
-    /// Ascending within a layer.
-    pub upper_nodes: Vec<u32>,
+    /// The rows of all upper layers, lowest layer first.
     pub upper_links: Vec<[u32; UPPER_DEGREE]>,
 }
 
@@ -39,15 +48,21 @@ impl Distance<f32> for Euclidean {
     }
 }
 
+/// The nodes of one layer, numbered from 0: every `stride`-th of all.
 #[derive(Clone, Copy)]
 struct Points<'a> {
     values: &'a [f32],
     rank: usize,
+    stride: usize,
 }
 
 impl<'a> Points<'a> {
+    fn count(self) -> usize {
+        (self.values.len() / self.rank).div_ceil(self.stride)
+    }
+
     fn get(self, node: u32) -> &'a [f32] {
-        &self.values[node as usize * self.rank..][..self.rank]
+        &self.values[node as usize * self.stride * self.rank..][..self.rank]
     }
 
     fn distance(self, a: u32, b: u32) -> f32 {
@@ -66,32 +81,25 @@ impl<'a> Points<'a> {
 
 impl Graph {
     pub fn build(values: &[f32], rank: usize) -> Self {
-        let points = Points { values, rank };
-        let mut layers = hnsw_layers(points);
-        let upper = layers.split_off(1);
-        let entry = upper.last().map_or(0, |top| top[0].0);
-        let mut links = repair(points, layers.swap_remove(0).into_iter().map(|(_, links)| links).collect());
-        connect(points, entry, &mut links);
-
-        let mut upper_starts = vec![0];
-        upper
-            .iter()
-            .for_each(|layer| upper_starts.push(upper_starts[upper_starts.len() - 1] + layer.len() as u32));
-        let (upper_nodes, upper_links) =
-            upper.iter().flatten().map(|(node, links)| (*node, row(*node, links))).unzip();
-        let links = (0..).zip(&links).map(|(node, links)| row(node, links)).collect();
-        Self { entry, links, upper_starts, upper_nodes, upper_links }
+        let upper = upper_layers(values.len() / rank)
+            .flat_map(|(stride, _)| layer(Points { values, rank, stride }, &UPPER));
+        Self { links: layer(Points { values, rank, stride: 1 }, &BOTTOM), upper_links: upper.collect() }
     }
 }
 
-fn row<const N: usize>(node: u32, links: &[u32]) -> [u32; N] {
-    std::array::from_fn(|index| links.get(index).copied().unwrap_or(node))
+fn layer<const ROW: usize>(points: Points, widths: &Widths) -> Vec<[u32; ROW]> {
+    let mut links = repair(points, hnsw_links(points, widths), widths);
+    connect(points, &mut links, widths);
+    let row = |(node, links): (u32, &Vec<u32>)| {
+        std::array::from_fn(|at| links.get(at).unwrap_or(&node) * points.stride as u32)
+    };
+    (0..).zip(&links).map(row).collect()
 }
 
-/// Per layer, bottom first, its nodes in ascending order with their links.
-fn hnsw_layers(points: Points) -> Vec<Vec<(u32, Vec<u32>)>> {
-    let count = points.values.len() / points.rank;
-    let hnsw = Hnsw::new(UPPER_DEGREE, count, LAYERS, EF_CONSTRUCTION, Euclidean);
+/// The bottom layer of hnsw_rs's graph.
+fn hnsw_links(points: Points, widths: &Widths) -> Vec<Vec<u32>> {
+    let count = points.count();
+    let hnsw = Hnsw::new(widths.offered, count, HNSW_LAYERS, EF_CONSTRUCTION, Euclidean);
     // Nodes are numbered by locality, but HNSW needs them in random order.
     let mut shuffled: Vec<u32> = (0..count as u32).collect();
     shuffled.sort_by_cached_key(|node| xxh3_64(&node.to_le_bytes()));
@@ -106,15 +114,12 @@ fn hnsw_layers(points: Points) -> Vec<Vec<(u32, Vec<u32>)>> {
     rest.sort_unstable();
     rest.par_iter().for_each(insert);
 
-    let mut layers = vec![Vec::new(); usize::from(hnsw.get_max_level_observed()) + 1];
+    let mut links = vec![Vec::new(); count];
     for point in hnsw.get_point_indexation() {
-        let own_layers = layers.iter_mut().take(usize::from(point.get_point_id().0) + 1);
-        for (layer, links) in own_layers.zip(point.get_neighborhood_id()) {
-            layer.push((point.get_origin_id() as u32, links.iter().map(|link| link.d_id as u32).collect()));
-        }
+        links[point.get_origin_id()] =
+            point.get_neighborhood_id()[0].iter().map(|link| link.d_id as u32).collect();
     }
-    layers.iter_mut().for_each(|layer| layer.sort_unstable());
-    layers
+    links
 }
 
 fn reversed(links: &[Vec<u32>]) -> Vec<Vec<u32>> {
@@ -126,16 +131,19 @@ fn reversed(links: &[Vec<u32>]) -> Vec<Vec<u32>> {
 }
 
 /// Gives each node links in different directions, then links back to those that chose it.
-fn repair(points: Points, links: Vec<Vec<u32>>) -> Vec<Vec<u32>> {
+fn repair(points: Points, links: Vec<Vec<u32>>, widths: &Widths) -> Vec<Vec<u32>> {
     let incoming = reversed(&links);
-    let neighbours =
-        |node: usize| points.by_distance(node as u32, links[node].iter().chain(&incoming[node]).copied());
+    let neighbours = |node: usize| {
+        let by_number = node.saturating_sub(NUMBER_NEIGHBOURS) as u32
+            ..links.len().min(node + NUMBER_NEIGHBOURS + 1) as u32;
+        points.by_distance(node as u32, links[node].iter().chain(&incoming[node]).copied().chain(by_number))
+    };
     let diverse: Vec<Vec<u32>> = (0..links.len())
         .into_par_iter()
         .map(|node| {
             let mut kept = Vec::new();
             for (distance, other) in neighbours(node) {
-                if kept.len() < OWN_LINKS
+                if kept.len() < widths.own
                     && kept.iter().all(|&near| PRUNING * points.distance(near, other) > distance)
                 {
                     kept.push(other);
@@ -152,7 +160,7 @@ fn repair(points: Points, links: Vec<Vec<u32>>) -> Vec<Vec<u32>> {
             back.sort_by_key(|&(_, other)| chosen_by[other as usize].len());
             let mut kept = kept.clone();
             for (_, other) in back {
-                if kept.len() < DEGREE && !kept.contains(&other) {
+                if kept.len() < widths.row && !kept.contains(&other) {
                     kept.push(other);
                 }
             }
@@ -171,22 +179,22 @@ pub(super) fn mark_reachable(start: u32, links: &[impl AsRef<[u32]>], reached: &
     }
 }
 
-/// Makes every node reachable from `entry`.
-fn connect(points: Points, entry: u32, links: &mut [Vec<u32>]) {
+/// Makes every node reachable from the entry.
+fn connect(points: Points, links: &mut [Vec<u32>], widths: &Widths) {
     let mut reached = vec![false; links.len()];
-    mark_reachable(entry, links, &mut reached);
+    mark_reachable(ENTRY, links, &mut reached);
     for node in 0..links.len() as u32 {
         if reached[node as usize] {
             continue;
         }
         // The nodes numbered just before this one are near it, and are all reached by now.
-        let nearby = links[node as usize].iter().copied().chain(node.saturating_sub(64)..node).chain([entry]);
+        let nearby = links[node as usize].iter().copied().chain(node.saturating_sub(64)..node);
         let host = points.by_distance(node, nearby.filter(|&other| reached[other as usize]))[0].1 as usize;
         // A full host hands its last link to the newcomer, so what it led to stays reachable.
-        if links[host].len() == DEGREE {
-            let displaced = links[host].swap_remove(DEGREE - 1);
+        if links[host].len() == widths.row {
+            let displaced = links[host].swap_remove(widths.row - 1);
             links[node as usize].retain(|&other| other != displaced);
-            links[node as usize].truncate(DEGREE - 1);
+            links[node as usize].truncate(widths.row - 1);
             links[node as usize].push(displaced);
         }
         links[host].push(node);

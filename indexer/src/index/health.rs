@@ -5,7 +5,7 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::graph::mark_reachable;
-use super::{Index, Search};
+use super::{ENTRY, Index, Search};
 use crate::Result;
 
 const RECALL_QUERIES: usize = 100;
@@ -70,7 +70,7 @@ impl Index {
             return Err(self.file.damaged("a link leads outside the graph"));
         }
         let mut reached = vec![false; nodes];
-        mark_reachable(self.shape.entry, links, &mut reached);
+        mark_reachable(ENTRY, links, &mut reached);
         let used = (0..).zip(links).map(|(node, row)| row.iter().filter(|&&target| target != node).count());
         let unreachable = reached.iter().filter(|&&reached| !reached).count();
         Ok(GraphHealth { nodes, unreachable, mean_links: used.sum::<usize>() as f64 / nodes as f64 })

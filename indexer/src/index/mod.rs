@@ -32,6 +32,16 @@ pub(crate) const MAX_IDS: usize = 1 << 31;
 const DEGREE: usize = 64;
 const UPPER_DEGREE: usize = 16;
 
+/// The node that every layer has, and that a walk starts from.
+const ENTRY: u32 = 0;
+
+/// Each upper layer's stride and number of nodes, lowest layer first. A layer has every 16th node of
+/// the one below. Nodes are numbered by locality, so that covers the vectors evenly.
+fn upper_layers(nodes: usize) -> impl DoubleEndedIterator<Item = (usize, usize)> {
+    let strides = (1..8).map(|layer| 1 << (4 * layer)).filter(move |&stride| stride < nodes);
+    strides.map(move |stride| (stride, nodes.div_ceil(stride)))
+}
+
 /// The section `shape`.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
@@ -42,8 +52,6 @@ struct Shape {
     rank: u32,
     /// Bytes per value of a stored vector: 2 or 4.
     value_bytes: u32,
-    /// The node that a walk starts from.
-    entry: u32,
 }
 
 enum Vectors {
@@ -59,8 +67,6 @@ pub struct Index {
     steps: Section<f32>,
     codes: Section<u8>,
     links: Section<[u32; DEGREE]>,
-    upper_starts: Section<u32>,
-    upper_nodes: Section<u32>,
     upper_links: Section<[u32; UPPER_DEGREE]>,
     vectors: Vectors,
     id_starts: Section<u32>,
@@ -78,7 +84,7 @@ impl Index {
         let [dimension, nodes, rank] = [shape.dimension, shape.nodes, shape.rank].map(|size| size as usize);
         let in_range = |size| (1..=MAX_DIMENSION).contains(&size);
         let places = rank.next_multiple_of(2 * NIBBLE_BLOCK);
-        if !in_range(dimension) || !in_range(rank) || shape.entry >= shape.nodes {
+        if !in_range(dimension) || !in_range(rank) || nodes == 0 {
             return Err(file.damaged("its shape is impossible"));
         }
         let vectors = match shape.value_bytes {
@@ -86,16 +92,13 @@ impl Index {
             _ => Vectors::Single(file.matrix("vectors", nodes, dimension)?),
         };
         file.expect_random_access(&file.section::<u8>("vectors")?);
-        let upper_nodes = file.section("upper_nodes")?;
         Ok(Self {
             shape,
             axes: file.matrix("axes", rank, dimension)?,
             steps: file.matrix("steps", places, 1)?,
             codes: file.matrix("codes", nodes, places / 2)?,
             links: file.matrix("links", nodes, 1)?,
-            upper_starts: file.section("upper_starts")?,
-            upper_links: file.matrix("upper_links", file.get(&upper_nodes).len(), 1)?,
-            upper_nodes,
+            upper_links: file.matrix("upper_links", upper_layers(nodes).map(|(_, count)| count).sum(), 1)?,
             vectors,
             id_starts: file.matrix("id_starts", nodes + 1, 1)?,
             ids: file.section("ids")?,

@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::codes::CodedQuery;
 use super::ranking::Ranking;
-use super::{DEGREE, Index, unit_vector};
+use super::{DEGREE, ENTRY, Index, unit_vector, upper_layers};
 use crate::Result;
 
 /// A smaller k is searched as if it were this, so that the stopping rules have enough to go on.
@@ -14,6 +14,9 @@ const MIN_K: usize = 128;
 const WALK_NODES_PER_K: usize = 80;
 /// Nodes whose links are followed together, so that their cache misses overlap.
 const EXPANSIONS: usize = 8;
+/// An upper layer of up to this many nodes is read whole; a larger one gets this many turns.
+const FLAT_LAYER: usize = 4096;
+const UPPER_TURNS: usize = 6;
 /// Links per cache line.
 const LINE: usize = 16;
 /// A walk that is going to meet one in this many nodes turns into a scan.
@@ -21,7 +24,7 @@ const WALK_SHARE: usize = 3;
 /// Nodes rescored between two looks at the stopping rule.
 const RESCORE_ROUND: usize = 32;
 static K: std::sync::LazyLock<[f32; 5]> = std::sync::LazyLock::new(|| {
-    [("PAT", 0.3), ("POW", 0.5), ("TOL", 0.0), ("Z", 2.5), ("AHEAD", 3.0)]
+    [("PAT", 0.3), ("POW", 0.5), ("TURNS", 4.0), ("Z", 2.5), ("AHEAD", 3.0)]
         .map(|(n, d)| std::env::var(n).map_or(d, |v| v.parse().unwrap()))
 });
 
@@ -195,26 +198,29 @@ impl<'a> Searcher<'a> {
         }
     }
 
-    /// Goes greedily down the upper layers, meeting nodes ever nearer to the query.
+    /// Searches the upper layers from the top. It follows several nodes at once, because a query far
+    /// from all vectors can be about equally near to several clusters.
     fn descend(&mut self) -> Result<()> {
-        let (index, file) = (self.index, &self.index.file);
-        self.meet(&[index.shape.entry])?;
-        self.rank_queued();
-        let mut best = self.ranking.entries[0];
-        for bounds in file.get(&index.upper_starts).windows(2).rev() {
-            let layer = bounds[0] as usize..bounds[1] as usize;
-            let (nodes, links) =
-                (file.slice(&index.upper_nodes, layer.clone())?, file.slice(&index.upper_links, layer)?);
-            while let Ok(row) = nodes.binary_search(&best.node) {
-                let known = self.ranking.entries.len();
-                self.meet(&links[row])?;
+        self.meet(&[ENTRY])?;
+        let (mut layers, mut expanded) = (self.index.file.get(&self.index.upper_links), Vec::new());
+        for (stride, count) in upper_layers(self.index.node_count()).rev() {
+            let links;
+            (layers, links) = layers.split_at(layers.len() - count);
+            if count <= FLAT_LAYER {
+                (0..count).try_for_each(|row| self.meet(&[(row * stride) as u32]))?;
+                continue;
+            }
+            for _ in 0..UPPER_TURNS {
                 self.rank_queued();
-                match self.ranking.entries[known..].iter().max_by_key(|entry| entry.product) {
-                    Some(&next) if next.product > best.product => best = next,
-                    _ => break,
+                for _ in 0..EXPANSIONS {
+                    let Some(number) = self.ranking.take() else { break };
+                    expanded.push(number);
+                    self.meet(&links[self.ranking.entries[number as usize].node as usize / stride])?;
                 }
             }
+            self.ranking.put_back(&std::mem::take(&mut expanded));
         }
+        self.rank_queued();
         Ok(())
     }
 
