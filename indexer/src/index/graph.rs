@@ -141,14 +141,18 @@ fn repair(points: Points, links: Vec<Vec<u32>>, widths: &Widths) -> Vec<Vec<u32>
     let diverse: Vec<Vec<u32>> = (0..links.len())
         .into_par_iter()
         .map(|node| {
-            let mut kept = Vec::new();
+            let (mut kept, mut pruned) = (Vec::new(), Vec::new());
             for (distance, other) in neighbours(node) {
-                if kept.len() < widths.own
-                    && kept.iter().all(|&near| PRUNING * points.distance(near, other) > distance)
-                {
-                    kept.push(other);
-                }
+                let is_new_direction = |&near: &u32| PRUNING * points.distance(near, other) > distance;
+                let list = if kept.len() < widths.own && kept.iter().all(is_new_direction) {
+                    &mut kept
+                } else {
+                    &mut pruned
+                };
+                list.push(other);
             }
+            // One central neighbour can prune all others, and a node with few links is hard to find.
+            kept.extend(pruned.into_iter().take((widths.own / 2).saturating_sub(kept.len())));
             kept
         })
         .collect();
