@@ -3,6 +3,7 @@
 import json
 import resource
 import shutil
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
@@ -43,8 +44,9 @@ def main() -> None:
     )
     print(f"\nPeak resident memory: {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20:.1f} GiB")
 
-    # The same seed gives the candidates that `translate` saw.
-    cbdt("generate", sources, "--memory", memory, "-n", N, "--lprobs", work / "lprobs", "-o", work / "candidates")
+    made = sorted(map(json.loads, read_lines(work / "mbr-cbdt.json")), key=itemgetter("source_idx", "selected_idx"))
+    write_lines(work / "candidates", (pick["sentence"] for pick in made))
+    write_lines(work / "lprobs", (str(pick["log_prob"]) for pick in made))
     decode = ("decode", work / "candidates", "-n", N, "-s", sources, "--memory", memory, "--lprobs", work / "lprobs")
     scores = {"mbr-cbdt": all_scores(work / "mbr-cbdt.json")}
     for decoder, extra in (("map", ()), ("mbr", ()), ("cbdt-naive", ()), ("oracle", ("-r", references))):

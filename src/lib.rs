@@ -28,11 +28,12 @@ pub mod input;
 pub mod metric;
 mod model;
 mod timings;
+pub mod words;
 
 pub use cbdt_indexer::{Memory, Neighbour, Precision, Temperatures};
 pub use decode::{CaseBase, Decoder, Decoding, Sentence, ranking};
 pub use error::{Error, Result};
-pub use generate::{Generator, Hypothesis, Sampling};
+pub use generate::{Beam, Generator, Hypothesis, Reward, Sampling, Strategy};
 pub use metric::Metric;
 pub use model::{Backend, Compute, Encoder, Languages};
 pub use timings::Timings;

@@ -39,8 +39,3 @@ pub enum Precision {
     /// f32 throughout, and exhaustive search.
     Exact,
 }
-/// x
-pub static STATS: [std::sync::atomic::AtomicUsize; 3] = [const { std::sync::atomic::AtomicUsize::new(0) }; 3];
-fn stat(i: usize, n: usize) {
-    STATS[i].fetch_add(n, std::sync::atomic::Ordering::Relaxed);
-}

@@ -10,6 +10,8 @@ use crate::{Compute, Error, Generator, Languages, Result, Sampling};
 /// Where a build's hypotheses come from.
 #[derive(Clone, Debug)]
 pub enum Hypotheses {
+    /// There are none: the memory holds only the pairs.
+    None,
     /// Sampled from a translation model.
     Generated {
         /// A folder or a hub name.
@@ -29,6 +31,7 @@ pub enum Hypotheses {
 impl Hypotheses {
     pub(super) fn count(&self) -> usize {
         match self {
+            Self::None => 0,
             Self::Generated { sampling, .. } => sampling.count,
             Self::Imported { count, .. } => *count,
         }
@@ -36,6 +39,7 @@ impl Hypotheses {
 }
 
 /// One pair's hypotheses, repeats included.
+#[derive(Default)]
 pub(super) struct Drawn {
     pub texts: Vec<String>,
     pub log_probs: Option<Vec<f32>>,
@@ -45,6 +49,7 @@ pub(super) struct Drawn {
 pub(super) type Draw<'a> = Box<dyn FnMut(&[u32]) -> Result<Vec<Drawn>> + 'a>;
 
 pub(super) enum Supply {
+    Nothing,
     Generator(Box<Generator>, Sampling),
     File(TextFile, usize),
 }
@@ -56,13 +61,14 @@ impl Supply {
         languages: &Languages,
         compute: &Compute,
     ) -> Result<Self> {
-        Sampling { count: hypotheses.count(), ..Sampling::default() }.check()?;
         match hypotheses {
+            Hypotheses::None => Ok(Self::Nothing),
             Hypotheses::Generated { model, sampling } => {
                 sampling.check()?;
                 Ok(Self::Generator(Box::new(Generator::load(model, languages, compute)?), *sampling))
             }
             Hypotheses::Imported { path, count } => {
+                Sampling { count: *count, ..Sampling::default() }.check()?;
                 let file = TextFile::open(Some(path))?;
                 file.expect_lines(pairs, *count, "pairs")?;
                 Ok(Self::File(file, *count))
@@ -87,6 +93,7 @@ impl Supply {
     /// One pass over the corpus, giving at most `limit` hypotheses a pair.
     pub fn pass<'a>(&'a mut self, pairs: &'a [Pair], limit: usize) -> Result<Draw<'a>> {
         Ok(match self {
+            Self::Nothing => Box::new(|ids| Ok(ids.iter().map(|_| Drawn::default()).collect())),
             Self::Generator(generator, sampling) => Box::new(move |ids| {
                 let sources: Vec<_> = ids.iter().map(|&id| &pairs[id as usize].source).collect();
                 let samples = generator

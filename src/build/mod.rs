@@ -87,7 +87,8 @@ pub fn build(
         .time("load", || Supply::open(&recipe.hypotheses, pairs.len(), &recipe.languages, &recipe.compute))?;
     let usable = usable_ids(pairs, supply.generator(), &mut report)?;
     let encoder = timings.time("load", || Encoder::load(&recipe.encoder, &recipe.compute))?;
-    let metrics = Distinct::of(recipe.metrics.iter().copied()).items;
+    let metrics =
+        Distinct::of(recipe.metrics.iter().copied().filter(|_| recipe.hypotheses.count() > 0)).items;
     let maker = CaseMaker { pairs, metrics: &metrics, encoder: &encoder, timings };
 
     let input = xxh3_64_with_seed(&supply.checksum().to_le_bytes(), corpus::checksum(pairs));
@@ -115,10 +116,10 @@ fn settings(recipe: &Recipe, supply: &Supply, maker: &CaseMaker) -> Settings {
         target_language: recipe.languages.target.clone(),
         hypotheses_per_case: Some(recipe.hypotheses.count()),
         metrics: maker.metrics.iter().map(|metric| metric.name().to_owned()).collect(),
-        hypothesis_vectors: if precision == Precision::Exact {
-            VectorEncoding::F32
-        } else {
-            VectorEncoding::Codes
+        hypothesis_vectors: match (supply, precision) {
+            (Supply::Nothing, _) => VectorEncoding::None,
+            (_, Precision::Exact) => VectorEncoding::F32,
+            (_, Precision::Fast) => VectorEncoding::Codes,
         },
     }
 }
@@ -170,7 +171,7 @@ fn write_shards(
         return Ok(());
     }
     let count = writer.settings().hypotheses_per_case.unwrap_or(1);
-    let step = (HYPOTHESES_PER_THREAD * rayon::current_num_threads()).div_ceil(count);
+    let step = (HYPOTHESES_PER_THREAD * rayon::current_num_threads()).div_ceil(count.max(1));
     let total = usable.len() as u64;
     let mut progress = |done, written| {
         report(Event::Progress { done, total, expected_bytes: writer.expected_bytes(written, total) })

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use cbdt::build::{Event, Hypotheses, Recipe, build};
 use cbdt::input::read_parallel;
-use cbdt::{Encoder, Languages, Metric, Timings};
+use cbdt::{Encoder, Metric, Timings};
 use clap::Args;
 use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 
@@ -31,7 +31,7 @@ pub struct Build {
     /// The memory's folder: new, empty, or left by the same build
     #[arg(long, value_name = "MEMORY")]
     out: PathBuf,
-    /// Hypotheses per pair
+    /// Hypotheses per pair; 0 stores only the pairs, which is enough for search and --memory-words
     #[arg(short = 'H', value_name = "H", default_value_t = 256)]
     hypotheses_per_pair: usize,
     /// The translation model to sample from: a hub name or a folder
@@ -57,14 +57,17 @@ impl Build {
         let pairs = read_parallel(&self.source, &self.reference)?;
         let count = self.hypotheses_per_pair;
         let hypotheses = match (self.generator, self.hypotheses) {
-            (Some(model), _) => Hypotheses::Generated { model, sampling: self.sampling.sampling(count)? },
+            (_, None) if count == 0 => Hypotheses::None,
+            (Some(model), _) => {
+                Hypotheses::Generated { model, sampling: self.sampling.sampling(Some(count)) }
+            }
             (None, Some(path)) => Hypotheses::Imported { path, count },
             (None, None) => bail!("give --generator MODEL (such as google-t5/t5-small) or --hypotheses FILE"),
         };
         let recipe = Recipe {
             hypotheses,
             encoder: self.encoder,
-            languages: self.sampling.languages(Languages::default()),
+            languages: self.sampling.languages.or_those_of(None),
             metrics: self.metric,
             compute: self.compute.compute(),
         };

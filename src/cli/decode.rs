@@ -7,7 +7,7 @@ use cbdt::input::TextFile;
 use cbdt::{Decoder, Sampling, Sentence, Timings};
 use clap::Args;
 
-use super::flags::{ComputeFlags, OutputFlags};
+use super::flags::{ComputeFlags, MemoryFlags, OutputFlags};
 use super::selection::{DecodingFlags, open};
 use super::step;
 
@@ -27,6 +27,8 @@ pub struct Decode {
     #[arg(long, value_name = "FILE")]
     lprobs: Option<PathBuf>,
     #[command(flatten)]
+    memory: MemoryFlags,
+    #[command(flatten)]
     decoding: DecodingFlags,
     #[command(flatten)]
     output: OutputFlags,
@@ -37,7 +39,6 @@ pub struct Decode {
 impl Decode {
     pub fn run(self, timings: &Timings) -> Result<()> {
         Sampling { count: self.n, ..Sampling::default() }.check()?;
-        let decoding = self.decoding.decoding()?;
         let mut candidates = TextFile::open(self.candidates.as_deref())?;
         let (mut sources, mut lprobs) = (open(self.source.as_deref())?, open(self.lprobs.as_deref())?);
         let count = match &sources {
@@ -48,45 +49,45 @@ impl Decode {
             .into_iter()
             .chain(&lprobs)
             .try_for_each(|file| file.expect_lines(count, self.n, "sources"))?;
-        if decoding.decoder.uses_memory() && sources.is_none() {
-            return Err(decoding.decoder.needs("the sources (-s FILE)").into());
+        let memory = self.memory.open()?;
+        let inputs =
+            [&self.candidates, &self.source, &self.lprobs, &self.memory.memory].map(Option::as_deref);
+        let selection = self.decoding.prepare(count, memory.as_ref(), &self.output, &inputs)?;
+        let decoder = selection.decoding.decoder;
+        if decoder.uses_memory() && sources.is_none() {
+            return Err(decoder.needs("the sources (-s FILE)").into());
         }
-        if decoding.decoder == Decoder::Map && lprobs.is_none() {
-            return Err(decoding.decoder.needs("--lprobs FILE, as generate writes it").into());
+        if decoder == Decoder::Map && lprobs.is_none() {
+            return Err(decoder.needs("--lprobs FILE, as generate writes it").into());
         }
-        let inputs = [&self.candidates, &self.source, &self.lprobs].map(Option::as_deref);
-        let mut selection = self.decoding.prepare(count, &self.output, &inputs)?;
-        let mut selector = selection.load(&self.compute.compute(), timings)?;
+        let cases =
+            self.memory.load(memory.filter(|_| decoder.uses_memory()), &self.compute.compute(), timings)?;
 
         let mut candidates = candidates.lines()?;
         let mut sources = sources.as_mut().map(TextFile::lines).transpose()?;
         let mut lprobs = lprobs.as_mut().map(TextFile::lines).transpose()?;
+        let mut read = || {
+            Ok(Sentence {
+                source: sources
+                    .as_mut()
+                    .map(|lines| lines.take_exactly(1))
+                    .transpose()?
+                    .unwrap_or_default()
+                    .concat(),
+                candidates: candidates.take_exactly(self.n)?,
+                log_probs: lprobs
+                    .as_mut()
+                    .map(|lines| lines.take_log_probs(self.n))
+                    .transpose()?
+                    .unwrap_or_default(),
+                references: Vec::new(),
+            })
+        };
         let size = step(self.n, 8192);
-        for first in (0..count).step_by(size) {
-            let read = |_| {
-                Ok(Sentence {
-                    source: sources
-                        .as_mut()
-                        .map(|lines| lines.take_exactly(1))
-                        .transpose()?
-                        .unwrap_or_default()
-                        .concat(),
-                    candidates: candidates.take_exactly(self.n)?,
-                    log_probs: lprobs
-                        .as_mut()
-                        .map(|lines| lines.take_log_probs(self.n))
-                        .transpose()?
-                        .unwrap_or_default(),
-                    references: Vec::new(),
-                })
-            };
-            selector.select(
-                first,
-                (first..count.min(first + size)).map(read).collect::<Result<_>>()?,
-                timings,
-            )?;
-        }
-        selector.note_cuts();
-        selection.finish()
+        selection.run(cases.as_ref(), timings, |select| {
+            (0..count).step_by(size).try_for_each(|first| {
+                select(first, (first..count.min(first + size)).map(|_| read()).collect::<Result<_>>()?)
+            })
+        })
     }
 }

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cbdt::{Compute, Languages, Precision, Sampling};
+use cbdt::{CaseBase, Compute, Languages, Memory, Precision, Sampling, Timings};
 use clap::{Args, ValueEnum};
 
 use super::Output;
@@ -83,33 +83,74 @@ impl OutputFlags {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Generating")]
-pub struct SamplingFlags {
+pub struct LanguageFlags {
     /// The sources' language, as an ISO 639 code [default: the memory's, or en]
     #[arg(long, value_name = "CODE")]
     source_lang: Option<String>,
     /// The translations' language [default: the memory's, or de]
     #[arg(long, value_name = "CODE")]
     target_lang: Option<String>,
-    /// Never sample a token less likely than this, unless it is the likeliest
-    #[arg(long, default_value_t = Sampling::default().epsilon)]
-    epsilon: f32,
-    /// With a source's text, this fixes its samples
-    #[arg(long, default_value_t = Sampling::default().seed)]
-    pub seed: u64,
 }
 
-impl SamplingFlags {
-    pub fn languages(&self, default: Languages) -> Languages {
+impl LanguageFlags {
+    pub fn or_those_of(&self, memory: Option<&Memory>) -> Languages {
+        let default =
+            memory.map(|memory| &memory.manifest().settings).map_or_else(Languages::default, |settings| {
+                Languages {
+                    source: settings.source_language.clone(),
+                    target: settings.target_language.clone(),
+                }
+            });
         Languages {
             source: self.source_lang.clone().unwrap_or(default.source),
             target: self.target_lang.clone().unwrap_or(default.target),
         }
     }
+}
 
-    pub fn sampling(&self, count: usize) -> Result<Sampling> {
-        let sampling = Sampling { count, epsilon: self.epsilon, seed: self.seed };
-        sampling.check()?;
-        Ok(sampling)
+#[derive(Args)]
+#[command(next_help_heading = "Generating")]
+pub struct SamplingFlags {
+    #[command(flatten)]
+    pub languages: LanguageFlags,
+    /// Never sample a token less likely than this, unless it is the likeliest
+    #[arg(long, default_value_t = Sampling::default().epsilon)]
+    epsilon: f32,
+    /// With a source's text, this fixes its samples
+    #[arg(long, default_value_t = Sampling::default().seed)]
+    seed: u64,
+}
+
+impl SamplingFlags {
+    pub fn sampling(&self, count: Option<usize>) -> Sampling {
+        Sampling { count: count.unwrap_or(Sampling::default().count), epsilon: self.epsilon, seed: self.seed }
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Memory")]
+pub struct MemoryFlags {
+    /// The memory's folder
+    #[arg(long)]
+    pub memory: Option<PathBuf>,
+    /// Where the memory's encoder is now, if it has moved
+    #[arg(long, value_name = "MODEL")]
+    encoder: Option<String>,
+}
+
+impl MemoryFlags {
+    pub fn open(&self) -> Result<Option<Memory>> {
+        Ok(self.memory.as_ref().map(Memory::open).transpose()?)
+    }
+
+    /// Loads the encoder of `memory`, so that it can be searched.
+    pub fn load(
+        &self,
+        memory: Option<Memory>,
+        compute: &Compute,
+        timings: &Timings,
+    ) -> Result<Option<CaseBase>> {
+        let load = |memory| timings.time("load", || CaseBase::new(memory, self.encoder.as_deref(), compute));
+        Ok(memory.map(load).transpose()?)
     }
 }

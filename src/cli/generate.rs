@@ -5,13 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use cbdt::input::TextFile;
-use cbdt::{Hypothesis, Memory, Timings};
+use cbdt::{Hypothesis, Timings};
 use clap::Args;
 use serde_json::json;
 
-use super::flags::{ComputeFlags, Format, OutputFlags};
+use super::flags::{ComputeFlags, Format, MemoryFlags, OutputFlags};
 use super::generation::GenerationFlags;
-use super::output::Output;
+use super::output::{Output, note_encoder};
 
 /// Write N hypotheses for each source, on consecutive lines
 #[derive(Args)]
@@ -27,9 +27,8 @@ pub struct Generate {
     /// Also write each hypothesis's log-probability to this file
     #[arg(long, value_name = "FILE")]
     lprobs: Option<PathBuf>,
-    /// Take the generator and the languages from this memory
-    #[arg(long)]
-    memory: Option<PathBuf>,
+    #[command(flatten)]
+    memory: MemoryFlags,
     #[command(flatten)]
     generation: GenerationFlags,
     #[command(flatten)]
@@ -40,15 +39,22 @@ pub struct Generate {
 
 impl Generate {
     pub fn run(self, timings: &Timings) -> Result<()> {
+        let (strategy, compute) = (self.generation.strategy(Some(self.n))?, self.compute.compute());
         let sources = TextFile::open(self.sources.as_deref())?;
-        let inputs = [self.sources.as_deref(), self.memory.as_deref()];
+        let inputs: Vec<_> = self
+            .generation
+            .reward
+            .inputs()
+            .chain([self.sources.as_deref(), self.memory.memory.as_deref()])
+            .collect();
         let mut output = self.output.create(&inputs)?;
         let mut lprobs =
             self.lprobs.as_deref().map(|path| Output::create(Some(path), &inputs)).transpose()?;
-        let memory = self.memory.as_ref().map(Memory::open).transpose()?;
-        let job =
-            self.generation.prepare(sources, self.n, memory.as_ref(), &self.compute.compute(), timings)?;
-        job.run(timings, |first, _, hypotheses| {
+        let memory = self.memory.open()?;
+        let job = self.generation.prepare(sources, strategy, memory.as_ref(), &compute, timings)?;
+        let cases =
+            self.memory.load(memory.filter(|_| self.generation.reward.memory_words), &compute, timings)?;
+        job.run(cases.as_ref(), timings, |first, _, hypotheses| {
             for (source_idx, hypotheses) in (first..).zip(hypotheses) {
                 for Hypothesis { text, log_prob, tokens, .. } in hypotheses {
                     match self.output.format {
@@ -60,6 +66,7 @@ impl Generate {
             }
             Ok(output.flush()?)
         })?;
+        note_encoder(cases.as_ref());
         lprobs.map(Output::finish).transpose()?;
         output.finish()
     }

@@ -2,18 +2,21 @@
 
 use anyhow::{Context, Result};
 use cbdt::input::TextFile;
-use cbdt::{Compute, Error, Generator, Hypothesis, Languages, Memory, Sampling, Timings};
+use cbdt::{Beam, CaseBase, Compute, Error, Generator, Hypothesis, Memory, Strategy, Timings};
 use clap::{Args, ValueEnum};
 use rayon::prelude::*;
 
 use super::flags::SamplingFlags;
-use super::output::note_cuts;
+use super::output::{note, note_cuts};
+use super::reward::{Predictor, RewardFlags};
 use super::step;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Method {
     /// Epsilon sampling
     Eps,
+    /// Beam search
+    Beam,
 }
 
 #[derive(Args)]
@@ -22,58 +25,86 @@ pub struct GenerationFlags {
     /// The translation model: a hub name or a folder [default: the memory's]
     #[arg(long, value_name = "MODEL")]
     generator: Option<String>,
-    /// How hypotheses are found
-    #[arg(long = "sampling", value_enum, default_value = "eps")]
-    method: Method,
+    /// How hypotheses are found [default: eps, or beam if --beam-size is given]
+    #[arg(long = "sampling", value_enum)]
+    method: Option<Method>,
+    /// Paths that beam search keeps; 1 is greedy search [default: 5]
+    #[arg(long, value_name = "N")]
+    beam_size: Option<usize>,
     #[command(flatten)]
     sampling: SamplingFlags,
+    #[command(flatten)]
+    pub reward: RewardFlags,
 }
 
 /// Sources that have been checked, and the means to translate them.
 pub struct Job {
     generator: Generator,
-    sampling: Sampling,
+    strategy: Strategy,
+    predictor: Predictor,
     sources: Vec<String>,
 }
 
 impl GenerationFlags {
+    /// With no `count`, as many hypotheses as there usually are: the paper's N, or the whole beam.
+    pub fn strategy(&self, count: Option<usize>) -> Result<Strategy> {
+        let strategy = match (self.method, self.beam_size) {
+            (Some(Method::Eps), _) | (None, None) => Strategy::Sample(self.sampling.sampling(count)),
+            (_, size) => {
+                let size = size.unwrap_or(5);
+                Strategy::Search(Beam { size, count: count.unwrap_or(size) })
+            }
+        };
+        strategy.check()?;
+        Ok(strategy)
+    }
+
     /// Loads the generator, and refuses any source that is too long for it.
     pub fn prepare(
         &self,
         mut file: TextFile,
-        count: usize,
+        strategy: Strategy,
         memory: Option<&Memory>,
         compute: &Compute,
         timings: &Timings,
     ) -> Result<Job> {
-        let sampling = match self.method {
-            Method::Eps => self.sampling.sampling(count)?,
-        };
-        let settings = memory.map(|memory| &memory.manifest().settings);
-        let languages = self.sampling.languages(settings.map_or_else(Languages::default, |settings| {
-            Languages { source: settings.source_language.clone(), target: settings.target_language.clone() }
-        }));
+        let languages = self.sampling.languages.or_those_of(memory);
+        let predictor = self.reward.read(file.line_count(), &languages, timings)?;
         let model = (self.generator.clone())
-            .or_else(|| Some(settings?.generator.as_ref()?.model.pinned_name()))
+            .or_else(|| Some(memory?.manifest().settings.generator.as_ref()?.model.pinned_name()))
             .context(
                 "give --generator MODEL (such as google-t5/t5-small), or a --memory that was built with one",
             )?;
         let generator = timings.time("load", || Generator::load(&model, &languages, compute))?;
+        let sources = checked_sources(&mut file, &generator)?;
+        Ok(Job { generator, strategy, predictor, sources })
+    }
+}
 
-        let sources = file.read()?;
-        match sources
-            .par_iter()
-            .enumerate()
-            .find_map_first(|(index, source)| generator.check_length(index, source).err())
-        {
-            Some(Error::SourceTooLong { index, tokens, limit }) => {
-                let problem =
-                    format!("it has {tokens} tokens, and the generator takes at most {limit}; split it");
-                Err(Error::Line { path: file.path().into(), line: index + 1, problem }.into())
-            }
-            Some(error) => Err(error.into()),
-            None => Ok(Job { generator, sampling, sources }),
+/// The lines of `file`, none of which is too long for `generator`.
+pub fn checked_sources(file: &mut TextFile, generator: &Generator) -> Result<Vec<String>> {
+    let sources = file.read()?;
+    match sources
+        .par_iter()
+        .enumerate()
+        .find_map_first(|(index, source)| generator.check_length(index, source).err())
+    {
+        Some(Error::SourceTooLong { index, tokens, limit }) => {
+            let problem =
+                format!("it has {tokens} tokens, and the generator takes at most {limit}; split it");
+            Err(Error::Line { path: file.path().into(), line: index + 1, problem }.into())
         }
+        Some(error) => Err(error.into()),
+        None => Ok(sources),
+    }
+}
+
+/// Says what the generator could not do.
+pub fn note_generator(generator: &Generator) {
+    note_cuts(generator.hypotheses_stopped(), 0);
+    let words: Vec<_> = generator.unspellable_words().into_iter().collect();
+    if !words.is_empty() {
+        note(format_args!("warning: the generator cannot spell these, so they got no reward: {words:?}"));
     }
 }
 
@@ -81,18 +112,18 @@ impl Job {
     /// Passes on a few sources at a time: the first one's index, the sources and their hypotheses.
     pub fn run(
         self,
+        cases: Option<&CaseBase>,
         timings: &Timings,
         mut consume: impl FnMut(usize, &[String], Vec<Vec<Hypothesis>>) -> Result<()>,
     ) -> Result<()> {
-        let size = step(self.sampling.count.max(32), 8192);
-        for (number, sources) in self.sources.chunks(size).enumerate() {
-            consume(
-                number * size,
-                sources,
-                timings.time("generate", || self.generator.sample(sources, &self.sampling))?,
-            )?;
+        let size = step(self.strategy.count().max(32), 8192);
+        for (first, sources) in (0..).step_by(size).zip(self.sources.chunks(size)) {
+            let words = self.predictor.predict(first, sources, cases, timings)?;
+            let generate =
+                || self.generator.generate(sources, &self.strategy, Some(&self.predictor.reward(&words)));
+            consume(first, sources, timings.time("generate", generate)?)?;
         }
-        note_cuts(self.generator.hypotheses_stopped(), 0);
+        note_generator(&self.generator);
         Ok(())
     }
 }

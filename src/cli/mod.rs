@@ -7,12 +7,16 @@ mod embed;
 mod flags;
 mod generate;
 mod generation;
+mod heat_map;
 mod index;
 mod inspect;
+mod lexicon;
 mod output;
+mod reward;
 mod score;
 mod search;
 mod selection;
+mod simulate;
 mod translate;
 
 use std::io::Write;
@@ -50,6 +54,8 @@ enum Command {
     Score(score::Score),
     Search(search::Search),
     Embed(embed::Embed),
+    Lexicon(lexicon::LearnLexicon),
+    Simulate(simulate::Simulate),
     /// Index and search bare vectors
     #[command(subcommand)]
     Index(index::IndexCommand),
@@ -86,6 +92,8 @@ impl Command {
             Self::Score(command) => command.run(timings),
             Self::Search(command) => command.run(timings),
             Self::Embed(command) => command.run(timings),
+            Self::Lexicon(command) => command.run(timings),
+            Self::Simulate(command) => command.run(timings),
             Self::Index(command) => command.run(timings),
             Self::Inspect(command) => command.run(),
             Self::Verify(command) => command.run(),

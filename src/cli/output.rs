@@ -27,6 +27,11 @@ pub fn note_cuts(hypotheses_stopped: usize, texts_cut: usize) {
     }
 }
 
+/// Says how many texts the encoder of `cases` cut short, if any.
+pub fn note_encoder(cases: Option<&cbdt::CaseBase>) {
+    note_cuts(0, cases.map_or(0, |cases| cases.encoder().texts_cut()));
+}
+
 /// A destination for results. A file is replaced only once the command has succeeded.
 pub struct Output {
     writer: BufWriter<Box<dyn Write + Send>>,

@@ -4,27 +4,69 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use cbdt::input::TextFile;
+use cbdt::input::{TextFile, read_glossary};
+use cbdt::metric::{Comparison, Tally};
+use cbdt::words::Glossary;
 use cbdt::{Metric, Timings};
-use clap::Args;
-use serde_json::json;
+use clap::{Args, ValueEnum};
+use serde::Serialize;
 
-use super::flags::{Format, OutputFlags};
+use super::flags::{Format, LanguageFlags, OutputFlags};
 
-/// Score translations against references
+#[derive(Clone, Copy, ValueEnum)]
+enum Tokenizer {
+    #[value(name = "13a")]
+    Standard,
+    Intl,
+    Char,
+    Zh,
+}
+
+/// Score translations against references, or by their use of a glossary
 #[derive(Args)]
-#[command(after_help = "Example:\n  cbdt score mbr.out mbr-cbdt.out -r dev.de")]
+#[command(
+    after_help = "Example:\n  cbdt score mbr.out mbr-cbdt.out -r dev.de --metric chrf --metric bleu --bootstrap"
+)]
 pub struct Score {
     /// The translations, one file per system [default: standard input]
     outputs: Vec<PathBuf>,
     /// The references, one file per set of them
-    #[arg(short, long, value_name = "FILE", required = true, num_args = 1..)]
+    #[arg(short, long, value_name = "FILE", required_unless_present = "glossary", num_args = 1..)]
     references: Vec<PathBuf>,
     /// The metric; may be repeated
-    #[arg(long, value_enum, default_value = "chrf")]
+    #[arg(long, value_enum, default_value = "chrf", requires = "references")]
     metric: Vec<Metric>,
+    /// The tokeniser of --metric bleu, by sacreBLEU's name
+    #[arg(long, value_enum, default_value = "13a")]
+    tokenize: Tokenizer,
+    /// Also give the term accuracy: how many of the sources' terms have their translation in the output
+    #[arg(long, value_name = "FILE", requires = "source")]
+    glossary: Option<PathBuf>,
+    /// The sources, for --glossary
+    #[arg(short, long, value_name = "FILE")]
+    source: Option<PathBuf>,
+    /// Compare each later output with the first, by a paired bootstrap
+    #[arg(long)]
+    bootstrap: bool,
+    /// The bootstrap's number of resamples
+    #[arg(long, value_name = "N", default_value_t = 1000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    resamples: u32,
+    /// Fixes the resamples
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    #[command(flatten)]
+    languages: LanguageFlags,
     #[command(flatten)]
     output: OutputFlags,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    file: &'a str,
+    name: &'a str,
+    score: f64,
+    #[serde(flatten)]
+    comparison: Option<Comparison>,
 }
 
 impl Score {
@@ -32,30 +74,71 @@ impl Score {
         if self.outputs.is_empty() {
             self.outputs.push("-".into());
         }
-        let paths: Vec<_> =
-            self.references.iter().chain(&self.outputs).map(|path| Some(path.as_path())).collect();
+        ensure!(!self.bootstrap || self.outputs.len() > 1, "--bootstrap needs at least two outputs");
+        let paths = self.references.iter().chain(&self.source).chain(&self.outputs);
+        let mut paths: Vec<_> = paths.map(|path| Some(path.as_path())).collect();
         let mut files = paths.iter().map(|&path| TextFile::open(path)).collect::<Result<Vec<_>, _>>()?;
         let (count, first) = (files[0].line_count(), files[0].path().display());
         ensure!(count > 0, "{first} is empty");
-        files.iter().try_for_each(|file| file.expect_lines(count, 1, &format!("references in {first}")))?;
-        let systems = files.split_off(self.references.len());
+        let what = if self.references.is_empty() { "sources" } else { "references" };
+        files.iter().try_for_each(|file| file.expect_lines(count, 1, &format!("{what} in {first}")))?;
+
+        let systems = files.split_off(files.len() - self.outputs.len());
+        let sources =
+            files.get_mut(self.references.len()).map(TextFile::read).transpose()?.unwrap_or_default();
         let mut references = vec![Vec::new(); count];
-        for mut file in files {
+        for file in &mut files[..self.references.len()] {
             references.iter_mut().zip(file.read()?).for_each(|(set, reference)| set.push(reference));
         }
+        let read = |path: &PathBuf| read_glossary(path, &self.languages.or_those_of(None)).map(Glossary::new);
+        let glossary = self.glossary.as_ref().map(read).transpose()?;
+        ensure!(
+            glossary.as_ref().is_none_or(|glossary| glossary.applies_to(&sources)),
+            "no source has a term of the glossary"
+        );
+        paths.push(self.glossary.as_deref());
 
-        let mut output = self.output.create(&paths)?;
+        let (mut output, mut baselines) = (self.output.create(&paths)?, Vec::<(&str, Tally)>::new());
         for mut system in systems {
             let (lines, file) = (system.read()?, system.path().display().to_string());
-            for metric in &self.metric {
-                let (name, score) =
-                    (metric.name(), timings.time("score", || metric.corpus(&lines, &references)));
+            let scores = self.metrics().map(|metric| (metric.name(), metric.tally(&lines, &references)));
+            let terms =
+                glossary.iter().map(|glossary| ("term-accuracy", glossary.accuracy(&sources, &lines)));
+            let tallies: Vec<_> = timings.time("score", || scores.chain(terms).collect());
+            for (number, (name, tally)) in tallies.iter().enumerate() {
+                let comparison = baselines
+                    .get(number)
+                    .map(|(_, baseline)| tally.compare(baseline, self.resamples as usize, self.seed));
+                let line = Line { file: &file, name, score: tally.score(), comparison };
                 match self.output.format {
-                    Format::Plain => writeln!(output, "{file}\t{name}\t{score:.2}")?,
-                    Format::Json => output.json_line(&json!({"file": file, "name": name, "score": score}))?,
+                    Format::Plain => writeln!(output, "{line}")?,
+                    Format::Json => output.json_line(&line)?,
                 }
+            }
+            if self.bootstrap && baselines.is_empty() {
+                baselines = tallies;
             }
         }
         output.finish()
+    }
+
+    fn metrics(&self) -> impl Iterator<Item = Metric> {
+        self.metric.iter().filter(|_| !self.references.is_empty()).map(|&metric| {
+            match (metric, self.tokenize) {
+                (Metric::Bleu, Tokenizer::Intl) => Metric::BleuIntl,
+                (Metric::Bleu, Tokenizer::Char) => Metric::BleuChar,
+                (Metric::Bleu, Tokenizer::Zh) => Metric::BleuZh,
+                _ => metric,
+            }
+        })
+    }
+}
+
+impl std::fmt::Display for Line<'_> {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{}\t{}\t{:.2}", self.file, self.name, self.score)?;
+        self.comparison.map_or(Ok(()), |Comparison { difference, interval: [low, high], p_value }| {
+            write!(formatter, "\t{difference:+.2}\t[{low:+.2}, {high:+.2}]\tp = {p_value:.3}")
+        })
     }
 }

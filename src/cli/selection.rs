@@ -5,13 +5,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use cbdt::input::{Lines, TextFile};
-use cbdt::{CaseBase, Compute, Decoder, Decoding, Memory, Metric, Sentence, Temperatures, Timings, ranking};
+use cbdt::input::TextFile;
+use cbdt::{CaseBase, Decoder, Decoding, Memory, Metric, Sentence, Temperatures, Timings, ranking};
 use clap::Args;
 use serde::Serialize;
 
 use super::flags::{Format, OutputFlags};
-use super::output::{Output, note_cuts};
+use super::output::{Output, note_encoder};
 
 /// Opens a file that need not be given.
 pub fn open(path: Option<&Path>) -> Result<Option<TextFile>> {
@@ -21,10 +21,7 @@ pub fn open(path: Option<&Path>) -> Result<Option<TextFile>> {
 #[derive(Args)]
 #[command(next_help_heading = "Choosing")]
 pub struct DecodingFlags {
-    /// The memory's folder
-    #[arg(long)]
-    memory: Option<PathBuf>,
-    /// The rule for choosing [default: mbr-cbdt with a memory, else mbr]
+    /// The rule for choosing [default: mbr-cbdt with a memory of hypotheses, else mbr]
     #[arg(long, value_enum)]
     decoder: Option<Decoder>,
     /// The true references for oracle; for mbr, pseudo-references, the same number for each source
@@ -48,103 +45,52 @@ pub struct DecodingFlags {
     /// Write this many candidates per source, best first
     #[arg(long, default_value = "1")]
     nbest: NonZeroUsize,
-    /// Where the memory's encoder is now, if it has moved
-    #[arg(long, value_name = "MODEL")]
-    encoder: Option<String>,
 }
 
 impl DecodingFlags {
-    pub fn decoding(&self) -> Result<Decoding> {
-        let decoder =
-            self.decoder.unwrap_or(if self.memory.is_some() { Decoder::MbrCbdt } else { Decoder::Mbr });
-        let temperatures = Temperatures { source: self.tau_x, hypothesis: self.tau_y };
-        let decoding = Decoding { decoder, metric: self.metric, k: self.k, temperatures, mix: self.mix };
-        decoding.check()?;
-        match decoder {
-            Decoder::Oracle if self.references.is_none() => {
-                Err(decoder.needs("the references (-r FILE)").into())
-            }
-            _ if decoder.uses_memory() && self.memory.is_none() => {
-                Err(decoder.needs("--memory MEMORY").into())
-            }
-            _ => Ok(decoding),
-        }
-    }
-
     /// Checks all that can be checked for `count` sources without loading a model.
     pub fn prepare(
         &self,
         count: usize,
+        memory: Option<&Memory>,
         output: &OutputFlags,
         inputs: &[Option<&Path>],
-    ) -> Result<Selection<'_>> {
-        let (decoding, references) = (self.decoding()?, open(self.references.as_deref())?);
-        let mut references_each = 1;
-        if let Some(references) = &references {
-            if decoding.decoder != Decoder::Oracle {
-                references_each = references.line_count().div_ceil(count.max(1)).max(1);
-            }
-            references.expect_lines(count, references_each, "sources")?;
+    ) -> Result<Selection> {
+        let has_hypotheses = memory.is_some_and(|memory| memory.manifest().counts.hypotheses > 0);
+        let decoder = self.decoder.unwrap_or(if has_hypotheses { Decoder::MbrCbdt } else { Decoder::Mbr });
+        let temperatures = Temperatures { source: self.tau_x, hypothesis: self.tau_y };
+        let decoding = Decoding { decoder, metric: self.metric, k: self.k, temperatures, mix: self.mix };
+        decoding.check()?;
+        if decoder.uses_memory() {
+            let memory =
+                memory.filter(|_| has_hypotheses).ok_or(decoder.needs("a --memory with hypotheses"))?;
+            memory.metric_number(self.metric.name())?;
         }
-        let memory = self.memory.as_ref().map(Memory::open).transpose()?;
-        if let Some(memory) = memory.as_ref().filter(|_| decoding.decoder.uses_memory()) {
-            memory.metric_number(decoding.metric.name())?;
-        }
-        let inputs = [inputs, &[self.references.as_deref(), self.memory.as_deref()]].concat();
-        Ok(Selection {
-            flags: self,
-            decoding,
-            memory,
-            references,
-            references_each,
-            output: output.create(&inputs)?,
-            format: output.format,
-        })
+        let references = open(self.references.as_deref())?;
+        let references_each = match (&references, decoder) {
+            (None, Decoder::Oracle) => return Err(decoder.needs("the references (-r FILE)").into()),
+            (None, _) | (_, Decoder::Oracle) => 1,
+            (Some(file), _) => file.line_count().div_ceil(count.max(1)).max(1),
+        };
+        references.iter().try_for_each(|file| file.expect_lines(count, references_each, "sources"))?;
+        let (format, output) =
+            (output.format, output.create(&[inputs, &[self.references.as_deref()]].concat())?);
+        Ok(Selection { decoding, references, references_each, nbest: self.nbest.get(), output, format })
     }
 }
 
 /// The checked inputs of the choice, and its output.
-pub struct Selection<'a> {
-    flags: &'a DecodingFlags,
-    decoding: Decoding,
-    pub memory: Option<Memory>,
+pub struct Selection {
+    pub decoding: Decoding,
     references: Option<TextFile>,
     references_each: usize,
+    nbest: usize,
     output: Output,
     format: Format,
 }
 
-impl Selection<'_> {
-    /// Loads the memory's encoder if the decoder needs it.
-    pub fn load(&mut self, compute: &Compute, timings: &Timings) -> Result<Selector<'_>> {
-        let memory = self.memory.take().filter(|_| self.decoding.decoder.uses_memory());
-        let load =
-            |memory| timings.time("load", || CaseBase::new(memory, self.flags.encoder.as_deref(), compute));
-        Ok(Selector {
-            cases: memory.map(load).transpose()?,
-            decoding: self.decoding,
-            references: self.references.as_mut().map(TextFile::lines).transpose()?,
-            references_each: self.references_each,
-            nbest: self.flags.nbest.get(),
-            output: &mut self.output,
-            format: self.format,
-        })
-    }
-
-    pub fn finish(self) -> Result<()> {
-        self.output.finish()
-    }
-}
-
-pub struct Selector<'a> {
-    cases: Option<CaseBase>,
-    decoding: Decoding,
-    references: Option<Lines<'a>>,
-    references_each: usize,
-    nbest: usize,
-    output: &'a mut Output,
-    format: Format,
-}
+/// Chooses for the next sentences, the first of which has the given index, and writes the results.
+pub type Select<'a> = dyn FnMut(usize, Vec<Sentence>) -> Result<()> + 'a;
 
 #[derive(Serialize)]
 struct Pick<'a> {
@@ -153,37 +99,54 @@ struct Pick<'a> {
     sentence: &'a str,
     selected_idx: usize,
     expected_score: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    log_prob: Option<f32>,
 }
 
-impl Selector<'_> {
-    /// Chooses for the next sentences, the first of which has the index `first`, and writes the results.
-    pub fn select(&mut self, first: usize, mut sentences: Vec<Sentence>, timings: &Timings) -> Result<()> {
-        if let Some(references) = &mut self.references {
-            for sentence in &mut sentences {
-                sentence.references = references.take_exactly(self.references_each)?;
-            }
-        }
-        let scores = self.decoding.scores(&sentences, self.cases.as_ref(), timings)?;
-        for ((source_idx, sentence), scores) in (first..).zip(&sentences).zip(&scores) {
-            for (rank, selected_idx) in ranking(scores).into_iter().take(self.nbest).enumerate() {
-                let (sentence, expected_score) =
-                    (sentence.candidates[selected_idx].as_str(), scores[selected_idx]);
-                match self.format {
-                    Format::Plain => writeln!(self.output, "{sentence}")?,
-                    Format::Json => self.output.json_line(&Pick {
-                        source_idx,
-                        rank,
-                        sentence,
-                        selected_idx,
-                        expected_score,
-                    })?,
+impl Selection {
+    /// Lets `feed` pass in all sentences, a few at a time.
+    pub fn run(
+        mut self,
+        cases: Option<&CaseBase>,
+        timings: &Timings,
+        feed: impl FnOnce(&mut Select) -> Result<()>,
+    ) -> Result<()> {
+        let mut file = self.references.take();
+        let mut references = file.as_mut().map(TextFile::lines).transpose()?;
+        feed(&mut |first, mut sentences| {
+            if let Some(references) = &mut references {
+                for sentence in &mut sentences {
+                    sentence.references = references.take_exactly(self.references_each)?;
                 }
             }
-        }
-        Ok(self.output.flush()?)
+            let scores = self.decoding.scores(&sentences, cases, timings)?;
+            (first..)
+                .zip(&sentences)
+                .zip(&scores)
+                .try_for_each(|((index, sentence), scores)| self.write(index, sentence, scores))?;
+            Ok(self.output.flush()?)
+        })?;
+        note_encoder(cases);
+        self.output.finish()
     }
 
-    pub fn note_cuts(self) {
-        note_cuts(0, self.cases.map_or(0, |cases| cases.encoder().texts_cut()));
+    fn write(&mut self, source_idx: usize, sentence: &Sentence, scores: &[f64]) -> Result<()> {
+        for (rank, selected_idx) in ranking(scores).into_iter().take(self.nbest).enumerate() {
+            let log_prob = sentence.log_probs.get(selected_idx).copied();
+            let (sentence, expected_score) =
+                (sentence.candidates[selected_idx].as_str(), scores[selected_idx]);
+            match self.format {
+                Format::Plain => writeln!(self.output, "{sentence}")?,
+                Format::Json => self.output.json_line(&Pick {
+                    source_idx,
+                    rank,
+                    sentence,
+                    selected_idx,
+                    expected_score,
+                    log_prob,
+                })?,
+            }
+        }
+        Ok(())
     }
 }

@@ -4,10 +4,10 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use cbdt::input::TextFile;
-use cbdt::{Sampling, Sentence, Timings};
+use cbdt::{Sentence, Timings};
 use clap::Args;
 
-use super::flags::{ComputeFlags, OutputFlags};
+use super::flags::{ComputeFlags, MemoryFlags, OutputFlags};
 use super::generation::GenerationFlags;
 use super::selection::DecodingFlags;
 
@@ -17,9 +17,11 @@ use super::selection::DecodingFlags;
 pub struct Translate {
     /// The sources, one a line [default: standard input]
     sources: Option<PathBuf>,
-    /// Candidates per source
-    #[arg(short, default_value_t = Sampling::default().count)]
-    n: usize,
+    /// Candidates per source [default: 1024, or the beam size]
+    #[arg(short)]
+    n: Option<usize>,
+    #[command(flatten)]
+    memory: MemoryFlags,
     #[command(flatten)]
     generation: GenerationFlags,
     #[command(flatten)]
@@ -32,17 +34,30 @@ pub struct Translate {
 
 impl Translate {
     pub fn run(self, timings: &Timings) -> Result<()> {
-        let (sources, compute) = (TextFile::open(self.sources.as_deref())?, self.compute.compute());
-        let mut selection =
-            self.decoding.prepare(sources.line_count(), &self.output, &[self.sources.as_deref()])?;
-        let job = self.generation.prepare(sources, self.n, selection.memory.as_ref(), &compute, timings)?;
-        let mut selector = selection.load(&compute, timings)?;
-        job.run(timings, |first, sources, hypotheses| {
-            let sentences =
-                sources.iter().zip(hypotheses).map(|(source, made)| Sentence::generated(source, made));
-            selector.select(first, sentences.collect(), timings)
-        })?;
-        selector.note_cuts();
-        selection.finish()
+        let (strategy, compute) = (self.generation.strategy(self.n)?, self.compute.compute());
+        let (sources, memory) = (TextFile::open(self.sources.as_deref())?, self.memory.open()?);
+        let inputs: Vec<_> = self
+            .generation
+            .reward
+            .inputs()
+            .chain([self.sources.as_deref(), self.memory.memory.as_deref()])
+            .collect();
+        let selection =
+            self.decoding.prepare(sources.line_count(), memory.as_ref(), &self.output, &inputs)?;
+        let job = self.generation.prepare(sources, strategy, memory.as_ref(), &compute, timings)?;
+        let is_searched = selection.decoding.decoder.uses_memory() || self.generation.reward.memory_words;
+        let cases = self.memory.load(memory.filter(|_| is_searched), &compute, timings)?;
+        selection.run(cases.as_ref(), timings, |select| {
+            job.run(cases.as_ref(), timings, |first, sources, hypotheses| {
+                select(
+                    first,
+                    sources
+                        .iter()
+                        .zip(hypotheses)
+                        .map(|(source, made)| Sentence::generated(source, made))
+                        .collect(),
+                )
+            })
+        })
     }
 }

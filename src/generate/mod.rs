@@ -1,20 +1,28 @@
 //! Hypotheses from a translation model.
 
+mod beam;
+mod path;
 mod queue;
+mod reward;
 mod sampling;
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use cbdt_indexer::ModelId;
 use rayon::prelude::*;
 
 use self::queue::{Queue, Source};
+use self::reward::Guide;
+pub use self::reward::Reward;
 use crate::distinct::Distinct;
 use crate::error::require;
 use crate::model::{Compute, Languages, Translator};
 use crate::{Error, MAX_CANDIDATES, Result};
 
 const BATCH_PREFIXES: usize = 128;
+const MAX_BEAM: usize = 1024;
 
 /// How to draw hypotheses.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,6 +47,53 @@ impl Sampling {
         let counts = format!("from 1 to {MAX_CANDIDATES}");
         require((1..=MAX_CANDIDATES).contains(&self.count), "the number of hypotheses", counts, self.count)?;
         require((0.0..=1.0).contains(&self.epsilon), "epsilon", "from 0 to 1", self.epsilon)
+    }
+}
+
+/// How wide a beam search is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Beam {
+    /// Paths kept at each step. 1 is greedy search.
+    pub size: usize,
+    /// Hypotheses per source, best first; at most `size`.
+    pub count: usize,
+}
+
+/// How hypotheses are found.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Strategy {
+    /// Epsilon sampling.
+    Sample(Sampling),
+    /// Beam search.
+    Search(Beam),
+}
+
+impl Strategy {
+    /// Hypotheses per source.
+    pub fn count(&self) -> usize {
+        let (Self::Sample(Sampling { count, .. }) | Self::Search(Beam { count, .. })) = *self;
+        count
+    }
+
+    /// Refuses settings that are out of range.
+    pub fn check(&self) -> Result<()> {
+        match *self {
+            Self::Sample(sampling) => sampling.check(),
+            Self::Search(Beam { size, count }) => {
+                require(
+                    (1..=MAX_BEAM).contains(&size),
+                    "the beam size",
+                    format!("from 1 to {MAX_BEAM}"),
+                    size,
+                )?;
+                require(
+                    (1..=size).contains(&count),
+                    "the number of hypotheses",
+                    format!("from 1 to the beam size, {size}"),
+                    count,
+                )
+            }
+        }
     }
 }
 
@@ -73,13 +128,19 @@ pub struct Generator {
     translator: Translator,
     batch: usize,
     stopped: AtomicUsize,
+    unspellable: Mutex<BTreeSet<String>>,
 }
 
 impl Generator {
     /// Loads `model`: a folder, a hub name, or `name@revision`.
     pub fn load(model: &str, languages: &Languages, compute: &Compute) -> Result<Self> {
         let translator = Translator::load(model, languages, compute)?;
-        Ok(Self { translator, batch: compute.batch_size_or(BATCH_PREFIXES), stopped: AtomicUsize::new(0) })
+        Ok(Self {
+            translator,
+            batch: compute.batch_size_or(BATCH_PREFIXES),
+            stopped: AtomicUsize::new(0),
+            unspellable: Mutex::default(),
+        })
     }
 
     /// The model's name, revision and fingerprint.
@@ -90,6 +151,11 @@ impl Generator {
     /// How many hypotheses so far were stopped at the length limit.
     pub fn hypotheses_stopped(&self) -> usize {
         self.stopped.load(Ordering::Relaxed)
+    }
+
+    /// The words so far that got no reward because the vocabulary cannot spell them.
+    pub fn unspellable_words(&self) -> BTreeSet<String> {
+        self.unspellable.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Fails with [`Error::SourceTooLong`] if the model cannot take `source`, the `index`-th.
@@ -107,25 +173,54 @@ impl Generator {
 
     /// `sampling.count` independent samples for each source. Those of a blank source are empty.
     pub fn sample(&self, sources: &[impl AsRef<str>], sampling: &Sampling) -> Result<Vec<Vec<Hypothesis>>> {
-        sampling.check()?;
-        let texts = Distinct::of(sources.iter().map(AsRef::as_ref));
-        let mut pending = Vec::new();
-        let mut seen = 0;
+        self.generate(sources, &Strategy::Sample(*sampling), None)
+    }
+
+    /// The hypotheses of each source, steered by `reward` if there is one. Those of a blank source are empty.
+    pub fn generate(
+        &self,
+        sources: &[impl AsRef<str>],
+        strategy: &Strategy,
+        reward: Option<&Reward>,
+    ) -> Result<Vec<Vec<Hypothesis>>> {
+        strategy.check()?;
+        reward.map(|reward| reward.check(sources.len())).transpose()?;
+        let reward = reward.filter(|reward| reward.strength > 0.0);
+        let (words, mut unspellable) = (reward.map_or(&[][..], |reward| reward.words), BTreeSet::new());
+        let spelled = reward::spell(&self.translator, words, &mut unspellable)?;
+        self.unspellable.lock().unwrap_or_else(PoisonError::into_inner).append(&mut unspellable);
+
+        // Equal sources are translated once, unless each has words of its own.
+        let own_words =
+            |place| words.get(place).is_some_and(|words: &Vec<_>| !words.is_empty()).then_some(place);
+        let texts =
+            Distinct::of(sources.iter().enumerate().map(|(place, text)| (text.as_ref(), own_words(place))));
+        let (mut pending, mut seen) = (Vec::new(), 0);
         for (place, &index) in texts.places.iter().enumerate() {
-            let text = texts.items[index];
+            let text = texts.items[index].0;
             if index == seen && !text.trim().is_empty() {
-                pending.push(Source { index, text, tokens: self.tokens(place, text)? });
+                let guide =
+                    reward.map(|reward| Guide::new(&self.translator, &words[place], &spelled, reward));
+                pending.push(Source {
+                    index,
+                    text,
+                    tokens: self.tokens(place, text)?,
+                    guide: guide.unwrap_or_default(),
+                });
             }
             seen = seen.max(index + 1);
         }
         let threads = rayon::current_num_threads().min(pending.len());
         let queue = Queue::new(pending);
-        let work = |_| sampling::run(&self.translator, &queue, sampling, self.batch);
+        let work = |_| match strategy {
+            Strategy::Sample(sampling) => sampling::run(&self.translator, &queue, sampling, self.batch),
+            Strategy::Search(beam) => beam::run(&self.translator, &queue, beam, self.batch),
+        };
         let finished: Vec<_> =
             (0..threads).into_par_iter().with_max_len(1).map(work).collect::<Result<_>>()?;
 
         let empty = Hypothesis { ended: true, ..Hypothesis::default() };
-        let mut hypotheses = vec![vec![empty; sampling.count]; texts.items.len()];
+        let mut hypotheses = vec![vec![empty; strategy.count()]; texts.items.len()];
         for Finished { source, places, hypothesis } in finished.into_iter().flatten() {
             self.stopped.fetch_add(if hypothesis.ended { 0 } else { places.len() }, Ordering::Relaxed);
             places.into_iter().for_each(|place| hypotheses[source][place as usize] = hypothesis.clone());

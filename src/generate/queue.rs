@@ -2,38 +2,17 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::Hypothesis;
+use super::path::Path;
+use super::reward::Guide;
 use crate::Result;
-use crate::model::{Prefix, PrefixTree, Translator};
-
-/// A translation is stopped at this many tokens per source token, plus the slack. Only a model
-/// that repeats itself gets that far.
-const MAX_LENGTH_RATIO: usize = 3;
-const MAX_LENGTH_SLACK: usize = 32;
+use crate::model::PrefixTree;
 
 pub(super) struct Source<'a> {
     /// Its place in the call's list.
     pub index: usize,
     pub text: &'a str,
     pub tokens: Vec<u32>,
-}
-
-impl Source<'_> {
-    /// The hypothesis of `prefix`, if it has ended with its `last` token or may not grow.
-    pub fn finish(
-        &self,
-        translator: &Translator,
-        prefix: &Prefix,
-        last: u32,
-        log_prob: f32,
-    ) -> Result<Option<Hypothesis>> {
-        let ended = last == translator.end_token();
-        if !ended && prefix.len() < MAX_LENGTH_RATIO * self.tokens.len() + MAX_LENGTH_SLACK {
-            return Ok(None);
-        }
-        let tokens = prefix.tokens();
-        Ok(Some(Hypothesis { text: translator.text(&tokens)?, tokens, log_prob, ended }))
-    }
+    pub guide: Guide,
 }
 
 pub(super) struct Queue<'a> {
@@ -49,7 +28,7 @@ impl<'a> Queue<'a> {
     }
 
     /// Takes up to `wanted` sources, leaving the other threads their share, and starts them in `tree`.
-    pub fn start(&self, wanted: usize, tree: &mut PrefixTree) -> Result<Vec<(&Source<'a>, Prefix)>> {
+    pub fn start(&self, wanted: usize, tree: &mut PrefixTree) -> Result<Vec<Path<'_>>> {
         let count = wanted.min(self.sources.len().div_ceil(rayon::current_num_threads()));
         let first = self.taken.fetch_add(count, Ordering::Relaxed);
         let sources: Vec<_> = self.sources.iter().skip(first).take(count).collect();
@@ -57,6 +36,10 @@ impl<'a> Queue<'a> {
             return Ok(Vec::new());
         }
         let tokens: Vec<_> = sources.iter().map(|source| source.tokens.as_slice()).collect();
-        Ok(sources.into_iter().zip(tree.start(&tokens)?).collect())
+        Ok(sources
+            .into_iter()
+            .zip(tree.start(&tokens)?)
+            .map(|(source, prefix)| Path::new(source, prefix))
+            .collect())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use cbdt_indexer::{Case, Memory};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::TextFile;
@@ -13,6 +14,16 @@ use crate::Result;
 pub struct Pair {
     pub source: String,
     pub reference: String,
+}
+
+impl Pair {
+    /// The pairs of all cases of `memory`.
+    pub fn all_in(memory: &Memory) -> Result<Vec<Self>> {
+        let pair = |(_, case): (u32, Case)| {
+            Ok(Self { source: case.source()?.into(), reference: case.reference()?.into() })
+        };
+        memory.cases().map(|case| pair(case?)).collect()
+    }
 }
 
 /// Reads two line-aligned files.

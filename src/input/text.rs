@@ -12,6 +12,8 @@ use crate::{Error, Result};
 /// The longest line that is read, in bytes.
 pub const MAX_LINE_BYTES: usize = 1 << 16;
 
+const NOT_UTF8: &str = "it is not valid UTF-8; save the file as UTF-8";
+
 /// A text file that has been checked and counted, and can be read again without being held in RAM.
 ///
 /// It is UTF-8, or UTF-16 with a byte-order mark. Only LF and CRLF end a line, and an empty line
@@ -72,7 +74,7 @@ impl TextFile {
     /// The lines from the start, without their ends.
     pub fn lines(&mut self) -> Result<Lines<'_>> {
         self.file.rewind().map_err(Error::io(&self.path))?;
-        let decoder = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&self.file);
+        let decoder = decoded(&self.file);
         Ok(Lines {
             reader: Box::new(BufReader::with_capacity(1 << 16, decoder)),
             path: &self.path,
@@ -84,6 +86,20 @@ impl TextFile {
     pub fn read(&mut self) -> Result<Vec<String>> {
         self.lines()?.collect()
     }
+}
+
+fn decoded(bytes: impl Read) -> impl Read {
+    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
+}
+
+/// A whole file, whose lines may be of any length.
+pub(super) fn read_whole(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| decoded(file).read_to_end(&mut bytes)).map_err(Error::io(path))?;
+    String::from_utf8(bytes).map_err(|error| {
+        let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
+        Error::Line { path: path.into(), line, problem: NOT_UTF8.into() }
+    })
 }
 
 fn spool(mut stream: impl Read) -> std::io::Result<File> {
@@ -142,8 +158,7 @@ impl Iterator for Lines<'_> {
         } else if bytes.contains(&0) {
             Err(self.failure("it has a NUL byte; save the file as UTF-8 text"))
         } else {
-            String::from_utf8(bytes)
-                .map_err(|_| self.failure("it is not valid UTF-8; save the file as UTF-8"))
+            String::from_utf8(bytes).map_err(|_| self.failure(NOT_UTF8))
         })
     }
 }

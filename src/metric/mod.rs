@@ -1,16 +1,30 @@
-//! How good a translation is, given a reference.
+//! How good a translation is, given a reference. Every score equals sacreBLEU's.
 
-mod chrf;
+mod formula;
 mod overlap;
+mod pairwise;
+mod tally;
+mod tokenize;
 
-use rayon::prelude::*;
+pub use tally::{Comparison, Tally};
 
-/// A reference-based metric, as a reward, an MBR utility or a corpus score. Higher is better.
+/// A reference-based metric from 0 to 100, as a reward, an MBR utility or a corpus score.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum Metric {
-    /// Character n-gram F-score, as sacreBLEU's default
+    /// Character n-gram F-score
     #[default]
     Chrf,
+    /// chrF with words and word pairs too
+    #[value(name = "chrf++")]
+    ChrfPlusPlus,
+    /// BLEU with the 13a tokeniser
+    Bleu,
+    /// BLEU with the intl tokeniser, for punctuation beyond ASCII
+    BleuIntl,
+    /// BLEU over characters
+    BleuChar,
+    /// BLEU with the zh tokeniser, for Chinese
+    BleuZh,
 }
 
 impl Metric {
@@ -18,38 +32,26 @@ impl Metric {
     pub fn name(self) -> &'static str {
         match self {
             Self::Chrf => "chrf",
+            Self::ChrfPlusPlus => "chrf++",
+            Self::Bleu => "bleu",
+            Self::BleuIntl => "bleu-intl",
+            Self::BleuChar => "bleu-char",
+            Self::BleuZh => "bleu-zh",
         }
     }
 
-    /// The score of every hypothesis against every reference, one row per hypothesis.
-    pub fn pairwise(self, hypotheses: &[impl AsRef<str>], references: &[impl AsRef<str>]) -> Vec<Vec<f64>> {
-        match self {
-            Self::Chrf => chrf::pairwise(hypotheses, references),
-        }
+    fn is_bleu(self) -> bool {
+        !matches!(self, Self::Chrf | Self::ChrfPlusPlus)
     }
 
-    /// Each hypothesis's mean score against `references`, of which there is at least one.
-    pub fn expected(self, hypotheses: &[impl AsRef<str>], references: &[impl AsRef<str>]) -> Vec<f64> {
-        match self {
-            Self::Chrf => chrf::expected(hypotheses, references),
-        }
-    }
-
-    /// Each candidate's mean score against all candidates, itself included.
-    pub fn consensus(self, candidates: &[impl AsRef<str>]) -> Vec<f64> {
-        match self {
-            Self::Chrf => chrf::consensus(candidates),
-        }
-    }
-
-    /// The score of a whole output. `references` holds each sentence's references.
-    pub fn corpus(self, hypotheses: &[String], references: &[Vec<String>]) -> f64 {
-        let sentences = hypotheses.par_iter().zip(references);
-        match self {
-            Self::Chrf => sentences
-                .map(|(text, references)| chrf::Statistics::new(text, references))
-                .sum::<chrf::Statistics>()
-                .score(),
-        }
+    /// Each kind of symbol that it counts (0: characters, 1: words), with its longest n-gram.
+    fn streams(self) -> impl Iterator<Item = (usize, usize)> {
+        let orders = match self {
+            Self::Chrf => [6, 0],
+            Self::ChrfPlusPlus => [6, 2],
+            Self::BleuChar => [formula::BLEU_ORDERS, 0],
+            Self::Bleu | Self::BleuIntl | Self::BleuZh => [0, formula::BLEU_ORDERS],
+        };
+        orders.into_iter().enumerate().filter(|&(_, orders)| orders > 0)
     }
 }

@@ -148,6 +148,24 @@ impl Overlap {
         Self { numbering, features, places, postings, bits }
     }
 
+    /// Per order, how many of the n-grams of `text` are matched by at least one of `others`.
+    pub fn matched_by_any<'a>(
+        text: &[u32],
+        others: impl Iterator<Item = &'a [u32]>,
+        orders: usize,
+    ) -> Vec<usize> {
+        let index = Self::new(&[text], orders);
+        let (mut counter, mut is_matched) = (index.counter(), vec![false; index.places.len()]);
+        others
+            .flat_map(|other| counter.known_features(other))
+            .flatten()
+            .for_each(|feature| is_matched[feature as usize] = true);
+        index.features[0]
+            .iter()
+            .map(|own| own.iter().filter(|&&feature| is_matched[feature as usize]).count())
+            .collect()
+    }
+
     pub fn counter(&self) -> Counter<'_> {
         let matches = vec![vec![0; self.features.len()]; self.bits.len()];
         Counter { index: self, occurrences: Occurrences::default(), words: Vec::new(), matches }
@@ -166,14 +184,19 @@ pub(super) struct Counter<'a> {
 impl Counter<'_> {
     /// Counts the matches of `symbols` with every indexed text.
     pub fn count(&mut self, symbols: &[u32]) {
-        let features = self.occurrences.features(
+        let features = self.known_features(symbols);
+        self.count_features(&features, 0);
+    }
+
+    /// The features of `symbols` that some indexed text has.
+    fn known_features(&mut self, symbols: &[u32]) -> Features {
+        self.occurrences.features(
             symbols,
             self.matches.len(),
             &mut &self.index.numbering,
             |numbering, key| numbering.grams.get(&key).copied().unwrap_or(NONE),
             |numbering, feature| numbering.next[feature as usize],
-        );
-        self.count_features(&features, 0);
+        )
     }
 
     /// Counts the matches of the indexed `text` with itself and the later ones.

@@ -3,6 +3,7 @@
 mod bert;
 mod encoder;
 mod files;
+mod languages;
 mod ops;
 mod pooling;
 mod prefixes;
@@ -15,9 +16,10 @@ mod weights;
 use std::sync::Arc;
 
 pub use encoder::Encoder;
+pub(crate) use languages::Language;
+pub use languages::Languages;
 pub(crate) use ops::{Choice, Keep};
 pub(crate) use prefixes::{Prefix, PrefixTree};
-pub use translator::Languages;
 pub(crate) use translator::Translator;
 
 use crate::Precision;

@@ -91,8 +91,9 @@ impl<'a> PrefixTree<'a> {
         Ok(slots.into_iter().map(|slots| Prefix(Rc::new(root(Rc::new(slots))))).collect())
     }
 
-    /// The tokens that may follow each prefix, at least one. A prefix is stepped only once.
-    pub fn step(&mut self, prefixes: &[&Prefix], keep: Keep) -> Result<Vec<Vec<Choice>>> {
+    /// For each prefix the next tokens to `keep`, at least one, and those `asked` for, in order of token.
+    /// A prefix is stepped only once.
+    pub fn step(&mut self, prefixes: &[&Prefix], keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>> {
         let Network { decoder, head, .. } = &self.translator.network;
         let mut step = Step::default();
         for prefix in prefixes {
@@ -109,9 +110,13 @@ impl<'a> PrefixTree<'a> {
 
         let mut choices = Vec::with_capacity(prefixes.len());
         let rows = prefixes.len().div_ceil(prefixes.len().div_ceil(HEAD_ROWS));
-        for start in (0..prefixes.len()).step_by(rows) {
-            let states = states.narrow(0, start, rows.min(prefixes.len() - start))?;
-            choices.extend(decoder.ops.cut(&head.forward(&states, Then::Nothing)?, keep)?);
+        for (start, asked) in (0..).step_by(rows).zip(asked.chunks(rows)) {
+            let logits = head.forward(&states.narrow(0, start, asked.len())?, Then::Nothing)?;
+            choices.extend(decoder.ops.cut(&logits, keep, asked)?);
+        }
+        for row in &mut choices {
+            row.sort_unstable_by_key(|choice| choice.token);
+            row.dedup_by_key(|choice| choice.token);
         }
         if choices.iter().any(|row| row.is_empty() || row.iter().any(|choice| choice.log_prob.is_nan())) {
             let model = self.translator.id.name.clone();

@@ -7,9 +7,10 @@ use cbdt_kernels::{DistanceBias, Heads};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use super::Languages;
 use super::files::ModelFiles;
 use super::transformer::{AttentionNames, Embeddings, Layer, Layout, Shape, Stack, activation};
-use super::translator::{Languages, Network};
+use super::translator::Network;
 use super::weights::Weights;
 use crate::Result;
 
@@ -91,6 +92,7 @@ pub(super) fn load(files: &ModelFiles, weights: &Weights) -> Result<Network> {
         head: weights.linear(&[head.into()], config.d_model, config.vocab_size)?,
         start_token: config.decoder_start_token_id.unwrap_or(0),
         end_token: config.eos_token_id,
+        vocabulary: config.vocab_size,
         max_source_tokens: config.n_positions.unwrap_or(DEFAULT_SOURCE_TOKENS),
     })
 }

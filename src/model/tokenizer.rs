@@ -52,6 +52,22 @@ impl Tokenizer {
         Ok(self.inner.decode(ids, true).map_err(|error| self.failure(error))?.replace(['\n', '\r'], " "))
     }
 
+    /// The tokens of `text` within a sentence, or `None` if it needs a special one such as the unknown token.
+    pub fn spell(&self, text: &str) -> Result<Option<Vec<u32>>> {
+        let ids =
+            self.inner.encode_fast(text, false).map_err(|error| self.failure(error))?.get_ids().to_vec();
+        Ok((!ids.is_empty() && ids.iter().all(|&id| !self.piece(id).is_empty())).then_some(ids))
+    }
+
+    /// A token's text, with the space that it stands for; nothing for a special token.
+    pub fn piece(&self, id: u32) -> String {
+        let piece = self
+            .inner
+            .id_to_token(id)
+            .filter(|piece| !self.inner.get_added_vocabulary().is_special_token(piece));
+        piece.unwrap_or_default().replace('▁', " ")
+    }
+
     fn failure(&self, problem: impl ToString) -> Error {
         Error::File { path: self.path.clone(), problem: problem.to_string() }
     }

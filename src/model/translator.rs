@@ -8,46 +8,8 @@ use super::ops::Linear;
 use super::tokenizer::Tokenizer;
 use super::transformer::Stack;
 use super::weights::Weights;
-use super::{Compute, t5};
-use crate::{Error, Result};
-
-/// The direction of translation, as ISO 639 codes such as `en`, `DE` or `pt-BR`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Languages {
-    /// The language of the sources.
-    pub source: String,
-    /// The language of the translations.
-    pub target: String,
-}
-
-impl Default for Languages {
-    /// English to German.
-    fn default() -> Self {
-        Self { source: "en".into(), target: "de".into() }
-    }
-}
-
-pub(super) struct Language {
-    /// Two letters if the language has such a code, else three.
-    pub code: &'static str,
-    /// In English.
-    pub name: &'static str,
-}
-
-impl Languages {
-    pub(super) fn resolve(&self) -> Result<[Language; 2]> {
-        let resolve = |setting, tag: &str| {
-            let code = tag.split(['-', '_']).next().unwrap_or_default().to_lowercase();
-            let language =
-                isolang::Language::from_639_1(&code).or_else(|| isolang::Language::from_639_3(&code));
-            let requirement = "an ISO 639 code such as en, de or ja".into();
-            let language = language.ok_or(Error::Setting { setting, requirement, value: tag.into() })?;
-            let code = language.to_639_1().unwrap_or(language.to_639_3());
-            Ok::<_, Error>(Language { code, name: language.to_name() })
-        };
-        Ok([resolve("the source language", &self.source)?, resolve("the target language", &self.target)?])
-    }
-}
+use super::{Compute, Languages, t5};
+use crate::Result;
 
 /// The weights and special tokens of an encoder-decoder model.
 pub(super) struct Network {
@@ -56,6 +18,7 @@ pub(super) struct Network {
     pub head: Box<dyn Linear>,
     pub start_token: u32,
     pub end_token: u32,
+    pub vocabulary: usize,
     pub max_source_tokens: usize,
 }
 
@@ -90,6 +53,30 @@ impl Translator {
 
     pub fn text(&self, tokens: &[u32]) -> Result<String> {
         self.tokenizer.decode(tokens)
+    }
+
+    /// The tokens of a word or phrase after a space (true) and straight after other text (false).
+    /// There are none if the vocabulary cannot spell it.
+    pub fn spellings(&self, text: &str) -> Result<Vec<(Vec<u32>, bool)>> {
+        let spell = |text: &str| -> Result<_> {
+            Ok(self
+                .tokenizer
+                .spell(text)?
+                .filter(|tokens| tokens.iter().all(|&token| (token as usize) < self.network.vocabulary)))
+        };
+        let Some(spaced) = spell(text)? else { return Ok(Vec::new()) };
+        // A tokenizer puts a space first, so the bare form is spelled behind a mark that it keeps apart.
+        let mut bare = None;
+        for mark in ["?", "("] {
+            if let (None, Some(mark), Some(both)) = (&bare, spell(mark)?, spell(&format!("{mark}{text}"))?) {
+                bare = both.strip_prefix(&mark[..]).filter(|rest| !rest.is_empty()).map(<[_]>::to_vec);
+            }
+        }
+        Ok([(spaced, true)].into_iter().chain(bare.map(|bare| (bare, false))).collect())
+    }
+
+    pub fn piece(&self, token: u32) -> String {
+        self.tokenizer.piece(token)
     }
 
     pub fn end_token(&self) -> u32 {

@@ -111,7 +111,7 @@ fn input_that_does_not_fit_is_refused_before_the_memory_opens() {
     scratch.fails("decode seven -n 7 --decoder oracle", &["-r"]);
     scratch.fails("decode seven -n 7 --decoder oracle -r two", &["2 lines", "1 sources"]);
     scratch.fails("decode seven -n 7 --decoder cbdt", &["--memory"]);
-    scratch.fails("decode seven -n 7 --memory nowhere", &["-s"]);
+    memory(1, "").fails("decode hyp -n 2 --memory memory", &["-s FILE"]);
     scratch.fails("decode seven -n 0", &["from 1 to"]);
     scratch.fails("decode seven -n 7 --tau-y 0", &["tau-y"]);
     scratch.fails("score seven -r two", &["7 lines", "2 references"]);

@@ -2,6 +2,8 @@
 
 mod building;
 mod commands;
+mod glossaries;
 mod metrics;
 mod models;
+mod reward;
 mod support;

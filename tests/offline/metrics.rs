@@ -40,7 +40,7 @@ fn corpus_scores_with_two_references_equal_sacrebleu() {
         rotated.zip(texts.iter().rev()).map(|(a, b)| vec![a.clone(), b.clone()]).collect();
     for &metric in Metric::value_variants() {
         assert_close(
-            &[metric.corpus(&texts, &references)],
+            &[metric.tally(&texts, &references).score()],
             [expected(&format!("/metrics/{}/corpus", metric.name()))],
             metric,
         );

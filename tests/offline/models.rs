@@ -35,6 +35,7 @@ fn encoders_match_sentence_transformers() {
 pub struct Recorded {
     pub source: String,
     pub tokens: Vec<u32>,
+    #[serde(default)]
     pub log_prob: f32,
 }
 

@@ -32,7 +32,7 @@ def test_search_finds_the_reference_cases(cbdt, sample_memory):
         np.testing.assert_allclose([case["similarity"] for case in ours["cases"]], expected["similarities"], atol=1e-5)
 
 
-@pytest.mark.parametrize("metric", ["chrf"])
+@pytest.mark.parametrize("metric", ["chrf", "bleu"])
 @pytest.mark.parametrize(("suffix", "references"), [("A", "A"), ("B", "B"), ("all", "AB")])
 def test_published_wmt22_scores_are_reproduced(cbdt, metric, suffix, references):
     folder = SHARED / "data/wmt22-de-en"

@@ -23,10 +23,13 @@ const LINE: usize = 16;
 const WALK_SHARE: usize = 3;
 /// Nodes rescored between two looks at the stopping rule.
 const RESCORE_ROUND: usize = 32;
-static K: std::sync::LazyLock<[f32; 5]> = std::sync::LazyLock::new(|| {
-    [("PAT", 0.3), ("POW", 0.5), ("TURNS", 4.0), ("Z", 2.5), ("AHEAD", 3.0)]
-        .map(|(n, d)| std::env::var(n).map_or(d, |v| v.parse().unwrap()))
-});
+/// Vectors are loaded this many places ahead of their turn.
+const LOOKAHEAD: usize = 3;
+/// A walk that last found one of the best k after s steps goes on for this × s × √(s / k) more. A
+/// query that takes long to settle finds its last neighbours ever more rarely.
+const PATIENCE: f32 = 0.3;
+/// Rescoring stops where a node's code would have to be wrong by this many standard deviations.
+const MARGIN: f64 = 2.5;
 
 /// How the nearest vectors are looked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -245,7 +248,7 @@ impl<'a> Searcher<'a> {
             let bar = *products.select_nth_unstable(expanded.len() - k).1;
             let last_find = entries.iter().rposition(|entry| entry.product >= bar).unwrap_or(0);
             let steps = met_by.partition_point(|&met| met <= last_find) as f32;
-            goal = (steps * (1.0 + K[0] * (steps / k as f32).powf(K[1]))) as usize;
+            goal = (steps * (1.0 + PATIENCE * (steps / k as f32).sqrt())) as usize;
             if goal <= expanded.len() {
                 break true;
             }
@@ -254,8 +257,6 @@ impl<'a> Searcher<'a> {
             }
         };
         self.ranking.put_back(&expanded);
-        crate::stat(0, expanded.len());
-        crate::stat(1, self.ranking.entries.len());
         Ok(finished)
     }
 
@@ -282,7 +283,6 @@ impl<'a> Searcher<'a> {
     fn rescore(mut self, query: &[f32], k: usize) -> Vec<Scored> {
         let mut scored = Vec::with_capacity(4 * k);
         let (mut errors, mut squares, mut round) = (0.0, 0.0, Vec::with_capacity(k + RESCORE_ROUND));
-        let ahead = K[4] as usize;
         loop {
             let size = RESCORE_ROUND.max(scored.len() / 8) + if scored.is_empty() { k } else { 0 };
             round.clear();
@@ -290,7 +290,7 @@ impl<'a> Searcher<'a> {
             let entry = |place: usize| round.get(place).map(|&number| self.ranking.entries[number as usize]);
             let mut estimate = 0.0;
             for (place, current) in (0..).map_while(entry).enumerate() {
-                if let Some(later) = entry(place + ahead) {
+                if let Some(later) = entry(place + LOOKAHEAD) {
                     self.index.prefetch_vector(later.node);
                 }
                 let similarity = self.index.similarity(current.node, query);
@@ -302,9 +302,8 @@ impl<'a> Searcher<'a> {
             let mean = errors / scored.len() as f64;
             let deviation = (squares / scored.len() as f64 - mean * mean).max(0.0).sqrt();
             if round.len() < size
-                || estimate + mean + f64::from(K[3]) * deviation < f64::from(kth_best(&mut scored, k))
+                || estimate + mean + MARGIN * deviation < f64::from(kth_best(&mut scored, k))
             {
-                crate::stat(2, scored.len());
                 return scored;
             }
         }

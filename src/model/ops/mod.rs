@@ -68,6 +68,6 @@ pub(super) trait Ops: Send + Sync {
     /// Overwrites the rows `slots` of `cache` in place.
     fn store(&self, cache: &Tensor, slots: &[u32], rows: &Tensor) -> Result<()>;
 
-    /// For each row of logits the tokens to keep, in order of token.
-    fn cut(&self, logits: &Tensor, keep: Keep) -> Result<Vec<Vec<Choice>>>;
+    /// For each row of logits the tokens to keep and those `asked` for, in any order and perhaps twice.
+    fn cut(&self, logits: &Tensor, keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>>;
 }

@@ -102,11 +102,21 @@ impl Ops for Portable {
     }
 
     /// Takes the maximum of every row again and again, so only the kept tokens leave the device.
-    fn cut(&self, logits: &Tensor, keep: Keep) -> Result<Vec<Vec<Choice>>> {
+    fn cut(&self, logits: &Tensor, keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>> {
         let (rows, tokens) = logits.dims2()?;
         let log_probs = candle_nn::ops::log_softmax(logits, D::Minus1)?;
         let taken = Tensor::full(f32::NEG_INFINITY, (rows, 1), &self.device)?.contiguous()?;
-        let mut kept = vec![Vec::new(); rows];
+        let places = (0..)
+            .step_by(tokens)
+            .zip(asked)
+            .flat_map(|(start, asked)| asked.iter().map(move |token| start + token));
+        // One place more, because not every device takes an empty list.
+        let places = Tensor::from_iter(places.chain([0u32]), &self.device)?;
+        let mut values = log_probs.flatten_all()?.index_select(&places, 0)?.to_vec1()?.into_iter();
+        let answer = |asked: &Vec<u32>| {
+            asked.iter().zip(&mut values).map(|(&token, log_prob)| Choice { token, log_prob }).collect()
+        };
+        let mut kept: Vec<Vec<_>> = asked.iter().map(answer).collect();
         for rank in 0..tokens {
             let best = log_probs.argmax_keepdim(1)?;
             let values = log_probs.gather(&best, 1)?.flatten_all()?.to_vec1::<f32>()?;
@@ -115,12 +125,11 @@ impl Ops for Portable {
                     kept.push(Choice { token, log_prob });
                 }
             }
-            if kept.iter().all(|kept| kept.len() <= rank) {
+            if kept.iter().zip(asked).all(|(kept, asked)| kept.len() - asked.len() <= rank) {
                 break;
             }
             log_probs.scatter_set(&best, &taken, 1)?;
         }
-        kept.iter_mut().for_each(|kept| kept.sort_unstable_by_key(|choice| choice.token));
         Ok(kept)
     }
 }

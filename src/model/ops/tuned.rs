@@ -122,13 +122,15 @@ impl Ops for Tuned {
         cache.inplace_op2(rows, &Store(slots))
     }
 
-    fn cut(&self, logits: &Tensor, keep: Keep) -> Result<Vec<Vec<Choice>>> {
+    fn cut(&self, logits: &Tensor, keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>> {
         let tokens = logits.dim(1)?;
-        with_values(logits, |logits| logits.par_chunks(tokens).map(|row| cut_row(row, keep)).collect())
+        with_values(logits, |logits| {
+            logits.par_chunks(tokens).zip(asked).map(|(row, asked)| cut_row(row, keep, asked)).collect()
+        })
     }
 }
 
-fn cut_row(logits: &[f32], keep: Keep) -> Vec<Choice> {
+fn cut_row(logits: &[f32], keep: Keep, asked: &[u32]) -> Vec<Choice> {
     let (largest, total) = cbdt_kernels::log_sum_exp(logits);
     let floor = total + keep.floor.ln();
     // Lower the bar until enough tokens pass it; a few passes beat sorting the vocabulary.
@@ -139,8 +141,8 @@ fn cut_row(logits: &[f32], keep: Keep) -> Vec<Choice> {
     if tokens.len() > above_floor {
         tokens.sort_by(|&a, &b| logits[b].total_cmp(&logits[a]));
         tokens.truncate(above_floor.max(keep.best));
-        tokens.sort_unstable();
     }
+    tokens.extend(asked.iter().map(|&token| token as usize));
     tokens.into_iter().map(|token| Choice { token: token as u32, log_prob: logits[token] - total }).collect()
 }
 

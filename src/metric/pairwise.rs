@@ -1,0 +1,192 @@
+//! Many hypotheses against many references. Each distinct text is counted once.
+
+use cbdt_kernels::vectorized;
+
+use super::Metric;
+use super::formula::{BLEU_ORDERS, Order, f_score, sentence_bleu};
+use super::overlap::{Counter, Overlap};
+use super::tokenize::{Symbols, Tokenizer};
+use crate::distinct::Distinct;
+
+/// One over the number of n-grams of an order (from 0), or 0 if a text of `length` has none.
+fn share(length: usize, order: usize) -> f64 {
+    if length > order { 1.0 / (length - order) as f64 } else { 0.0 }
+}
+
+/// One kind of symbol of all indexed texts.
+struct Stream {
+    /// Its place in [`Symbols`].
+    kind: usize,
+    overlap: Overlap,
+    lengths: Vec<f64>,
+    /// `[order][text]`
+    shares: Vec<Vec<f64>>,
+}
+
+impl Stream {
+    fn all(metric: Metric, texts: &[Symbols]) -> Vec<Self> {
+        let stream = |(kind, orders)| {
+            let texts: Vec<&Vec<u32>> = texts.iter().map(|text: &Symbols| &text[kind]).collect();
+            let shares = (0..orders)
+                .map(|order| texts.iter().map(|text| share(text.len(), order)).collect())
+                .collect();
+            let lengths = texts.iter().map(|text| text.len() as f64).collect();
+            Self { kind, overlap: Overlap::new(&texts, orders), lengths, shares }
+        };
+        metric.streams().map(stream).collect()
+    }
+}
+
+/// Scores one text, the row, against the indexed ones, the columns.
+struct Scorer<'a> {
+    is_bleu: bool,
+    streams: Vec<(&'a Stream, Counter<'a>)>,
+    /// Per column, the score with the column as the hypothesis, and with the row as the hypothesis.
+    of_column: Vec<f64>,
+    of_row: Vec<f64>,
+    orders: Vec<f64>,
+}
+
+impl<'a> Scorer<'a> {
+    fn new(metric: Metric, streams: &'a [Stream]) -> Self {
+        let streams = streams.iter().map(|stream| (stream, stream.overlap.counter())).collect();
+        Self {
+            is_bleu: metric.is_bleu(),
+            streams,
+            of_column: Vec::new(),
+            of_row: Vec::new(),
+            orders: Vec::new(),
+        }
+    }
+
+    /// If `row` is the indexed text `own`, only it and the later columns are scored.
+    fn score(&mut self, row: &Symbols, own: Option<usize>) {
+        for (stream, counter) in &mut self.streams {
+            match own {
+                Some(text) => counter.count_from(text),
+                None => counter.count(&row[stream.kind]),
+            }
+        }
+        let first = own.unwrap_or(0);
+        for values in [&mut self.of_column, &mut self.of_row, &mut self.orders] {
+            values.clear();
+            values.resize(self.streams[0].0.lengths.len() - first, 0.0);
+        }
+        if self.is_bleu { self.bleu(row, first) } else { self.chrf(row, first) }
+    }
+
+    fn chrf(&mut self, row: &Symbols, first: usize) {
+        let Self { streams, of_column, of_row, orders, .. } = self;
+        vectorized(
+            #[inline(always)]
+            || {
+                for (stream, counter) in streams {
+                    let length = row[stream.kind].len();
+                    for (order, (matches, shares)) in counter.matches.iter().zip(&stream.shares).enumerate() {
+                        let (sums, row_share) =
+                            (of_column.iter_mut().zip(of_row.iter_mut()), share(length, order));
+                        for ((column, row), (&matches, share)) in
+                            sums.zip(matches[first..].iter().zip(&shares[first..]))
+                        {
+                            *column += f64::from(matches as i32) * share;
+                            *row += f64::from(matches as i32) * row_share;
+                        }
+                    }
+                    let row_orders = length.min(stream.shares.len()) as f64;
+                    orders
+                        .iter_mut()
+                        .zip(&stream.lengths[first..])
+                        .for_each(|(sum, length)| *sum += length.min(row_orders));
+                }
+                for ((column, row), &orders) in of_column.iter_mut().zip(of_row.iter_mut()).zip(&*orders) {
+                    (*column, *row) = (f_score(*column, *row, orders), f_score(*row, *column, orders));
+                }
+            },
+        );
+    }
+
+    fn bleu(&mut self, row: &Symbols, first: usize) {
+        let (stream, counter) = &self.streams[0];
+        for (column, (of_column, of_row)) in (first..).zip(self.of_column.iter_mut().zip(&mut self.of_row)) {
+            let score = |hypothesis: u64, reference| {
+                let order = |order: usize| Order {
+                    hypothesis: hypothesis.saturating_sub(order as u64),
+                    reference,
+                    matched: counter.matches[order][column].into(),
+                };
+                sentence_bleu(&std::array::from_fn::<_, BLEU_ORDERS, _>(order))
+            };
+            let (row, column) = (row[stream.kind].len() as u64, stream.lengths[column] as u64);
+            (*of_column, *of_row) = (score(column, row), score(row, column));
+        }
+    }
+}
+
+/// Texts with the same symbols are one, so that they tie exactly.
+fn distinct(tokenizer: &mut Tokenizer, texts: &[impl AsRef<str>]) -> Distinct<Symbols> {
+    let texts = Distinct::of(texts.iter().map(AsRef::as_ref));
+    let symbols: Vec<_> = texts.items.iter().map(|text| tokenizer.symbols(text)).collect();
+    Distinct::of(texts.expand(&symbols))
+}
+
+impl Metric {
+    /// The score of every hypothesis against every reference, one row per hypothesis.
+    pub fn pairwise(self, hypotheses: &[impl AsRef<str>], references: &[impl AsRef<str>]) -> Vec<Vec<f64>> {
+        let mut tokenizer = Tokenizer::new(self);
+        let (hypotheses, references) =
+            (distinct(&mut tokenizer, hypotheses), distinct(&mut tokenizer, references));
+        let mut rows = vec![Vec::with_capacity(references.items.len()); hypotheses.items.len()];
+        self.for_each_reference(&hypotheses.items, &references.items, |_, scores| {
+            rows.iter_mut().zip(scores).for_each(|(row, &score)| row.push(score));
+        });
+        hypotheses.places.iter().map(|&row| references.expand(&rows[row])).collect()
+    }
+
+    /// Each hypothesis's mean score against `references`, of which there is at least one.
+    pub fn expected(self, hypotheses: &[impl AsRef<str>], references: &[impl AsRef<str>]) -> Vec<f64> {
+        let mut tokenizer = Tokenizer::new(self);
+        let (hypotheses, references) =
+            (distinct(&mut tokenizer, hypotheses), distinct(&mut tokenizer, references));
+        let mut means = vec![0.0; hypotheses.items.len()];
+        self.for_each_reference(&hypotheses.items, &references.items, |reference, scores| {
+            let weight = f64::from(references.counts[reference]) / references.places.len() as f64;
+            means.iter_mut().zip(scores).for_each(|(mean, score)| *mean += weight * score);
+        });
+        hypotheses.expand(&means)
+    }
+
+    /// [`Self::expected`] with the candidates as their own references. Matches are symmetric, so
+    /// this counts half of the pairs.
+    pub fn consensus(self, candidates: &[impl AsRef<str>]) -> Vec<f64> {
+        let texts = distinct(&mut Tokenizer::new(self), candidates);
+        let weights: Vec<f64> =
+            texts.counts.iter().map(|&count| f64::from(count) / candidates.len() as f64).collect();
+        let streams = Stream::all(self, &texts.items);
+        let (mut scorer, mut means) = (Scorer::new(self, &streams), vec![0.0; weights.len()]);
+        for (row, text) in texts.items.iter().enumerate() {
+            scorer.score(text, Some(row));
+            means[row] +=
+                scorer.of_row.iter().zip(&weights[row..]).map(|(score, weight)| score * weight).sum::<f64>();
+            means[row + 1..]
+                .iter_mut()
+                .zip(&scorer.of_column[1..])
+                .for_each(|(mean, score)| *mean += weights[row] * score);
+        }
+        texts.expand(&means)
+    }
+
+    /// Calls `visit` once per reference, in order, with the score of each hypothesis against it.
+    fn for_each_reference(
+        self,
+        hypotheses: &[Symbols],
+        references: &[Symbols],
+        mut visit: impl FnMut(usize, &[f64]),
+    ) {
+        let streams = Stream::all(self, hypotheses);
+        let mut scorer = Scorer::new(self, &streams);
+        for (index, reference) in references.iter().enumerate() {
+            scorer.score(reference, None);
+            visit(index, &scorer.of_column);
+        }
+    }
+}
