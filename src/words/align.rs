@@ -6,6 +6,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rayon::prelude::*;
 
 const ITERATIONS: usize = 8;
+/// At first a link counts as the mean of its two probabilities. Their product, from the start,
+/// would lock some words onto whatever is frequent.
+const LENIENT_ITERATIONS: usize = 3;
 /// How strongly links keep to the diagonal.
 const TENSION: f32 = 3.0;
 /// The prior probability that a word translates nothing.
@@ -48,14 +51,15 @@ impl Links {
         let grids: Vec<Vec<u32>> =
             sentences().map(|(sources, targets)| links.grid(sources, targets)).collect();
         let unprompted = [source.unprompted(), target.unprompted()];
-        for _ in 0..ITERATIONS {
+        for iteration in 0..ITERATIONS {
             let model = links.probabilities(target.frequencies.len());
             let sums: Vec<_> = links.counts.iter().map(|_| AtomicU64::new(0)).collect();
             sentences().zip(&grids).for_each(|((sources, targets), grid)| {
                 let unprompted = [(sources, &unprompted[0]), (targets, &unprompted[1])];
                 let unprompted =
                     unprompted.map(|(words, all)| words.iter().map(|&word| all[word as usize]).collect());
-                for (&pair, link) in grid.iter().zip(agreed_links(grid, &model, unprompted)) {
+                for (&pair, [a, b]) in grid.iter().zip(posteriors(grid, &model, unprompted)) {
+                    let link = if iteration < LENIENT_ITERATIONS { (a + b) / 2.0 } else { a * b };
                     sums[pair as usize].fetch_add((link * UNIT) as u64, Ordering::Relaxed);
                 }
             });
@@ -112,36 +116,38 @@ impl Links {
     }
 }
 
-/// For each cell of one sentence's grid, the product of the two directions' posteriors.
-fn agreed_links(
+/// For each cell of one sentence's grid, the link's probability in each direction.
+fn posteriors(
     grid: &[u32],
     model: &[[f32; 2]],
     [mut source_totals, mut target_totals]: [Vec<f32>; 2],
-) -> Vec<f32> {
+) -> Vec<[f32; 2]> {
     let (rows, columns) = (source_totals.len(), target_totals.len());
     // exp(−tension × |a − b|) is the smaller ratio of exp(tension × a) and exp(tension × b).
     let ramp = |count: usize| {
         (0..count).map(|at| (TENSION * (at as f32 + 0.5) / count as f32).exp()).collect::<Vec<_>>()
     };
     let (down, across) = (ramp(rows), ramp(columns));
-    let mut cells: Vec<f32> =
+    let priors: Vec<f32> =
         down.iter().flat_map(|a| across.iter().map(move |b| a.min(*b) / a.max(*b))).collect();
     let (mut row_priors, mut column_priors) = (vec![0.0; rows], vec![0.0; columns]);
     let places = || (0..rows).flat_map(|row| (0..columns).map(move |column| (row, column)));
-    for ((row, column), prior) in places().zip(&cells) {
+    for ((row, column), prior) in places().zip(&priors) {
         row_priors[row] += prior;
         column_priors[column] += prior;
     }
-    for (((row, column), cell), &pair) in places().zip(&mut cells).zip(grid) {
+    let mut cells = Vec::with_capacity(grid.len());
+    for (((row, column), prior), &pair) in places().zip(priors).zip(grid) {
         let [of_source, of_target] =
-            model[pair as usize].map(|probability| (1.0 - UNALIGNED) * *cell * probability);
+            model[pair as usize].map(|probability| (1.0 - UNALIGNED) * prior * probability);
         let (of_source, of_target) = (of_source / row_priors[row], of_target / column_priors[column]);
         source_totals[row] += of_source;
         target_totals[column] += of_target;
-        *cell = of_source * of_target;
+        cells.push([of_source, of_target]);
     }
-    places()
-        .zip(&mut cells)
-        .for_each(|((row, column), cell)| *cell /= source_totals[row] * target_totals[column]);
+    for ((row, column), [of_source, of_target]) in places().zip(&mut cells) {
+        *of_source /= source_totals[row];
+        *of_target /= target_totals[column];
+    }
     cells
 }
