@@ -7,7 +7,7 @@ from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
-from common import CACHE, GENERATOR, cbdt, chrf, parser, print_table, read_lines, spread, write_lines
+from common import CACHE, GENERATOR, cbdt, chrf, parser, print_table, read_lines, write_lines
 from numpy.typing import NDArray
 
 N = 1024
@@ -31,7 +31,7 @@ def main() -> None:
     work.mkdir(parents=True)
     for name, count in (("train", arguments.pairs), ("dev", arguments.sentences)):
         for side in ("en", "de"):
-            write_lines(work / f"{name}.{side}", spread(read_lines(arguments.data / f"software/{name}.{side}"), count))
+            write_lines(work / f"{name}.{side}", read_lines(arguments.data / f"software/{name}.{side}")[:count])
 
     memory, sources, references = work / "memory", work / "dev.en", work / "dev.de"
     corpus = ("--source", work / "train.en", "--reference", work / "train.de")

@@ -1,5 +1,6 @@
 //! How good a translation is, given a reference. Every score equals sacreBLEU's.
 
+mod features;
 mod formula;
 mod overlap;
 mod pairwise;

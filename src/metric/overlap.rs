@@ -1,151 +1,130 @@
-//! Clipped n-gram matches between one text and many, as set intersections.
-//!
-//! The second "the" of a text is a different *feature* from the first, so the clipped count of two
-//! texts is the number of features that they share. A feature that many of the indexed texts have
-//! is a bit, counted with AND and popcount; a rare one is a short list of its texts.
+//! Clipped n-gram matches between one text and many, as intersections of their features. A feature
+//! that many of the indexed texts have is a bit, counted with AND and popcount; a rare one is a
+//! short list of its texts.
 
 use cbdt_kernels::vectorized;
-use foldhash::HashMap;
+use foldhash::HashSet;
 
-const NONE: u32 = u32::MAX;
+use super::features::{NONE, Numbering, Occurrences, windows};
+
 /// A feature in at least one of this many texts is cheaper as a bit than as a list.
-const COMMON_SHARE: usize = 12;
-
-/// A text's features, by order.
-type Features = Vec<Vec<u32>>;
-
-/// Numbers the features of the indexed texts.
-#[derive(Default)]
-struct Numbering {
-    /// (shorter n-gram, next symbol) → the feature of that n-gram's first occurrence.
-    grams: HashMap<u64, u32>,
-    /// Feature → the feature of the same n-gram's next occurrence.
-    next: Vec<u32>,
-}
-
-/// Per n-gram, the text in which it was last seen and its latest occurrence there.
-#[derive(Default)]
-struct Occurrences {
-    latest: Vec<(u32, u32)>,
-    text: u32,
-}
-
-impl Occurrences {
-    /// Lists the features of `symbols`. `gram` and `next` give a number, or `NONE` if there is none.
-    #[inline(always)]
-    fn features<N>(
-        &mut self,
-        symbols: &[u32],
-        orders: usize,
-        numbering: &mut N,
-        gram: impl Fn(&mut N, u64) -> u32,
-        next: impl Fn(&mut N, u32) -> u32,
-    ) -> Features {
-        self.text += 1;
-        let mut grams = vec![NONE; symbols.len()];
-        let mut features = Vec::with_capacity(orders);
-        for order in 0..orders {
-            let mut found = Vec::with_capacity(symbols.len());
-            for (id, &symbol) in grams.iter_mut().zip(symbols.iter().skip(order)) {
-                if order == 0 || *id != NONE {
-                    *id = gram(numbering, u64::from(*id) << 32 | u64::from(symbol));
-                }
-                if *id == NONE {
-                    continue;
-                }
-                if self.latest.len() <= *id as usize {
-                    self.latest.resize(2 * *id as usize + 64, (0, NONE));
-                }
-                let (text, feature) = &mut self.latest[*id as usize];
-                if *text != self.text {
-                    (*text, *feature) = (self.text, *id);
-                } else if *feature != NONE {
-                    *feature = next(numbering, *feature);
-                }
-                if *feature != NONE {
-                    found.push(*feature);
-                }
-            }
-            features.push(found);
-        }
-        features
-    }
-}
-
-impl Numbering {
-    fn add_gram(&mut self, key: u64) -> u32 {
-        *self.grams.entry(key).or_insert_with(|| {
-            self.next.push(NONE);
-            self.next.len() as u32 - 1
-        })
-    }
-
-    fn add_next(&mut self, feature: u32) -> u32 {
-        if self.next[feature as usize] == NONE {
-            self.next[feature as usize] = self.next.len() as u32;
-            self.next.push(NONE);
-        }
-        self.next[feature as usize]
-    }
-}
+const COMMON_SHARE: usize = 20;
 
 /// Where a feature's texts are recorded.
 #[derive(Clone, Copy, Default)]
 struct Place {
-    /// Its bit among its order's common features, or `NONE`.
+    /// If it is common, its bit among its order's; if it is rare, 0.
     bit: u32,
-    /// Otherwise its texts, as a range of `postings`.
+    /// If it is rare, its texts, as a range of `postings`.
     start: u32,
     end: u32,
 }
 
-/// An index over some texts, each a sequence of symbols (characters or words).
-pub(super) struct Overlap {
+/// Sets the bits of the common `features` in `words`, and moves the rare ones to the front.
+fn split_off_common<'a>(features: &'a mut [u32], places: &[Place], words: &mut [u64]) -> &'a [u32] {
+    words.fill(0);
+    let mut rare = 0;
+    for at in 0..features.len() {
+        let bit = places[features[at] as usize].bit;
+        words[bit as usize / 64] |= 1 << (bit % 64);
+        features[rare] = features[at];
+        rare += usize::from(bit == 0);
+    }
+    words[0] &= !1;
+    &features[..rare]
+}
+
+/// The index of one order.
+struct Level {
     numbering: Numbering,
-    features: Vec<Features>,
     places: Vec<Place>,
     postings: Vec<u32>,
-    /// Per order, `[word of 64 features][text]`.
+    /// `[word of 64 common features][text]`
     bits: Vec<Vec<u64>>,
+    /// Each text's rare features.
+    rare: Vec<Vec<u32>>,
+}
+
+impl Level {
+    /// `features` holds those of each text in turn, and `ends` says where each text's end.
+    fn new(numbering: Numbering, features: &mut [u32], ends: &[usize]) -> Self {
+        let mut frequencies = vec![0; numbering.len()];
+        features.iter().for_each(|&feature| frequencies[feature as usize] += 1);
+        let (mut bit, mut listed) = (0, 0);
+        let place = |frequency: u32| {
+            if frequency as usize * COMMON_SHARE >= ends.len() {
+                bit += 1;
+                return Place { bit, ..Place::default() };
+            }
+            listed += frequency;
+            Place { bit: 0, start: listed - frequency, end: listed - frequency }
+        };
+        let mut places: Vec<Place> = frequencies.into_iter().map(place).collect();
+
+        let (mut postings, mut words) = (vec![0; listed as usize], vec![0; bit as usize / 64 + 1]);
+        let (mut bits, mut rare, mut start) = (vec![vec![0; ends.len()]; words.len()], Vec::new(), 0);
+        for (text, &end) in ends.iter().enumerate() {
+            let own = split_off_common(&mut features[start..end], &places, &mut words);
+            bits.iter_mut().zip(&words).for_each(|(column, &word)| column[text] = word);
+            for &feature in own {
+                postings[places[feature as usize].end as usize] = text as u32;
+                places[feature as usize].end += 1;
+            }
+            rare.push(own.to_vec());
+            start = end;
+        }
+        Self { numbering, places, postings, bits, rare }
+    }
+
+    /// Counts the common features in `words` and the `rare` ones, from the text `first` on.
+    fn count(&self, words: &[u64], rare: &[u32], first: usize, matches: &mut [u32]) {
+        matches[first..].fill(0);
+        for &feature in rare {
+            let place = self.places[feature as usize];
+            let holders = self.postings[place.start as usize..place.end as usize].iter().rev();
+            holders.take_while(|&&text| text as usize >= first).for_each(|&text| matches[text as usize] += 1);
+        }
+        vectorized(
+            #[inline(always)]
+            || {
+                for (&word, column) in words.iter().zip(&self.bits).filter(|(word, _)| **word != 0) {
+                    for (count, other) in matches[first..].iter_mut().zip(&column[first..]) {
+                        *count += (word & other).count_ones();
+                    }
+                }
+            },
+        );
+    }
+}
+
+/// An index over some texts, each a sequence of symbols (characters or words).
+pub(super) struct Overlap {
+    /// By order, from single symbols up.
+    levels: Vec<Level>,
 }
 
 impl Overlap {
     pub fn new(texts: &[impl AsRef<[u32]>], orders: usize) -> Self {
-        let (mut numbering, mut occurrences) = (Numbering::default(), Occurrences::default());
-        let features: Vec<Features> = (texts.iter().map(AsRef::as_ref))
-            .map(|text| {
-                occurrences.features(text, orders, &mut numbering, Numbering::add_gram, Numbering::add_next)
-            })
-            .collect();
-
-        let mut frequencies = vec![0; numbering.next.len()];
-        features.iter().flatten().flatten().for_each(|&feature| frequencies[feature as usize] += 1);
-        let mut places = vec![Place::default(); frequencies.len()];
-        let (mut postings, mut bits, mut common) = (Vec::new(), vec![Vec::new(); orders], vec![0; orders]);
-        for (text, by_order) in features.iter().enumerate() {
-            for (order, features) in by_order.iter().enumerate() {
-                for &feature in features {
-                    let place = &mut places[feature as usize];
-                    let frequency = std::mem::take(&mut frequencies[feature as usize]);
-                    if frequency * COMMON_SHARE >= texts.len() {
-                        place.bit = common[order];
-                        common[order] += 1;
-                        bits[order].resize(common[order].div_ceil(64) as usize * texts.len(), 0);
-                    } else if frequency > 0 {
-                        *place =
-                            Place { bit: NONE, start: postings.len() as u32, end: postings.len() as u32 };
-                        postings.resize(postings.len() + frequency, 0);
-                    }
-                    if place.bit == NONE {
-                        postings[place.end as usize] = text as u32;
-                        place.end += 1;
-                    } else {
-                        bits[order][place.bit as usize / 64 * texts.len() + text] |= 1 << (place.bit % 64);
-                    }
-                }
+        let windows: Vec<Vec<u128>> =
+            texts.iter().map(|text| windows(text.as_ref(), orders).collect()).collect();
+        let mut grams: Vec<_> = windows.iter().map(|windows| vec![NONE; windows.len()]).collect();
+        let (mut levels, mut features) =
+            (Vec::<Level>::new(), Vec::with_capacity(grams.iter().map(Vec::len).sum()));
+        for order in (0..orders).rev() {
+            let mut numbering =
+                Numbering::new(order, orders, levels.last().map_or(0, |longer| longer.places.len()));
+            let (mut occurrences, mut ends) = (Occurrences::default(), Vec::new());
+            features.clear();
+            for (windows, grams) in windows.iter().zip(&mut grams) {
+                let first = order.min(grams.len());
+                numbering.add_grams(&windows[first..], &mut grams[first..]);
+                numbering.add_features(&grams[first..], &mut occurrences, &mut features);
+                ends.push(features.len());
             }
+            levels.push(Level::new(numbering, &mut features, &ends));
         }
-        Self { numbering, features, places, postings, bits }
+        levels.reverse();
+        Self { levels }
     }
 
     /// Per order, how many of the n-grams of `text` are matched by at least one of `others`.
@@ -155,27 +134,24 @@ impl Overlap {
         orders: usize,
     ) -> Vec<usize> {
         let index = Self::new(&[text], orders);
-        let (mut counter, mut is_matched) = (index.counter(), vec![false; index.places.len()]);
-        others
-            .flat_map(|other| counter.known_features(other))
-            .flatten()
-            .for_each(|feature| is_matched[feature as usize] = true);
-        index.features[0]
-            .iter()
-            .map(|own| own.iter().filter(|&&feature| is_matched[feature as usize]).count())
-            .collect()
+        let (mut counter, mut matched) = (index.counter(), vec![Vec::new(); orders]);
+        for (order, mut features) in others.flat_map(|other| counter.known_features(other)) {
+            matched[order].append(&mut features);
+        }
+        matched.into_iter().map(|features| HashSet::from_iter(features).len()).collect()
     }
 
     pub fn counter(&self) -> Counter<'_> {
-        let matches = vec![vec![0; self.features.len()]; self.bits.len()];
-        Counter { index: self, occurrences: Occurrences::default(), words: Vec::new(), matches }
+        let matches = self.levels.iter().map(|level| vec![0; level.rare.len()]).collect();
+        let occurrences = self.levels.iter().map(|_| Occurrences::default()).collect();
+        Counter { levels: &self.levels, occurrences, words: Vec::new(), matches }
     }
 }
 
 /// One thread's working space for counting matches.
 pub(super) struct Counter<'a> {
-    index: &'a Overlap,
-    occurrences: Occurrences,
+    levels: &'a [Level],
+    occurrences: Vec<Occurrences>,
     words: Vec<u64>,
     /// `[order][indexed text]`, as last counted.
     pub matches: Vec<Vec<u32>>,
@@ -184,56 +160,32 @@ pub(super) struct Counter<'a> {
 impl Counter<'_> {
     /// Counts the matches of `symbols` with every indexed text.
     pub fn count(&mut self, symbols: &[u32]) {
-        let features = self.known_features(symbols);
-        self.count_features(&features, 0);
-    }
-
-    /// The features of `symbols` that some indexed text has.
-    fn known_features(&mut self, symbols: &[u32]) -> Features {
-        self.occurrences.features(
-            symbols,
-            self.matches.len(),
-            &mut &self.index.numbering,
-            |numbering, key| numbering.grams.get(&key).copied().unwrap_or(NONE),
-            |numbering, feature| numbering.next[feature as usize],
-        )
+        for (order, mut features) in self.known_features(symbols) {
+            let level = &self.levels[order];
+            self.words.resize(level.bits.len(), 0);
+            let rare = split_off_common(&mut features, &level.places, &mut self.words);
+            level.count(&self.words, rare, 0, &mut self.matches[order]);
+        }
     }
 
     /// Counts the matches of the indexed `text` with itself and the later ones.
     pub fn count_from(&mut self, text: usize) {
-        self.count_features(&self.index.features[text], text);
+        for (level, matches) in self.levels.iter().zip(&mut self.matches) {
+            self.words.clear();
+            self.words.extend(level.bits.iter().map(|column| column[text]));
+            level.count(&self.words, &level.rare[text], text, matches);
+        }
     }
 
-    fn count_features(&mut self, features: &Features, first: usize) {
-        let Self { index, words, matches, .. } = self;
-        let texts = index.features.len();
-        for ((features, bits), matches) in features.iter().zip(&index.bits).zip(matches) {
-            matches[first..].fill(0);
-            words.clear();
-            words.resize(bits.len() / texts.max(1), 0);
-            for &feature in features {
-                let place = index.places[feature as usize];
-                if place.bit == NONE {
-                    let holders = index.postings[place.start as usize..place.end as usize].iter().rev();
-                    holders
-                        .take_while(|&&text| text as usize >= first)
-                        .for_each(|&text| matches[text as usize] += 1);
-                } else {
-                    words[place.bit as usize / 64] |= 1 << (place.bit % 64);
-                }
-            }
-            vectorized(
-                #[inline(always)]
-                || {
-                    for (number, &word) in words.iter().enumerate().filter(|(_, word)| **word != 0) {
-                        let others = &bits[number * texts..][first..texts];
-                        for (count, other) in matches[first..].iter_mut().zip(others) {
-                            *count += (word & other).count_ones();
-                        }
-                    }
-                },
-            );
-        }
+    /// Each order, with the features of `symbols` that some indexed text has.
+    fn known_features(&mut self, symbols: &[u32]) -> Vec<(usize, Vec<u32>)> {
+        let windows: Vec<_> = windows(symbols, self.levels.len()).collect();
+        let mut grams = vec![NONE; symbols.len()];
+        let of_order = |(order, (level, occurrences)): (usize, (&Level, _))| {
+            let first = order.min(symbols.len());
+            (order, level.numbering.known_features(&windows[first..], &mut grams[first..], occurrences))
+        };
+        self.levels.iter().zip(&mut self.occurrences).enumerate().rev().map(of_order).collect()
     }
 }
 

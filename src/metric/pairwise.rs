@@ -125,8 +125,10 @@ impl<'a> Scorer<'a> {
 /// Texts with the same symbols are one, so that they tie exactly.
 fn distinct(tokenizer: &mut Tokenizer, texts: &[impl AsRef<str>]) -> Distinct<Symbols> {
     let texts = Distinct::of(texts.iter().map(AsRef::as_ref));
-    let symbols: Vec<_> = texts.items.iter().map(|text| tokenizer.symbols(text)).collect();
-    Distinct::of(texts.expand(&symbols))
+    let symbols = Distinct::of(texts.items.iter().map(|text| tokenizer.symbols(text)));
+    let (places, mut counts) = (texts.expand(&symbols.places), vec![0; symbols.items.len()]);
+    places.iter().for_each(|&item| counts[item] += 1);
+    Distinct { items: symbols.items, counts, places }
 }
 
 impl Metric {

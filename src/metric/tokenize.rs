@@ -74,7 +74,11 @@ impl Tokenizer {
     }
 
     pub fn symbols(&mut self, text: &str) -> Symbols {
-        let characters = || text.chars().filter(|&c| !is_space(c)).map(u32::from).collect();
+        let characters = || {
+            let mut characters = Vec::with_capacity(text.len());
+            characters.extend(text.chars().filter(|&c| !is_space(c)).map(u32::from));
+            characters
+        };
         let text = text.trim_end_matches(is_space);
         let spaced = match self.metric {
             Metric::Chrf | Metric::BleuChar => return [characters(), Vec::new()],
