@@ -66,6 +66,8 @@ def build(engine: str, vectors: Path, folder: Path, minutes: float) -> Result | 
     ours = (ROOT / f"indexer/src/index/{name}.rs" for name in ("build", "codes", "graph", "order"))
     builder = hashlib.sha256(b"".join(map(Path.read_bytes, ours))).hexdigest() if engine == "cbdt" else None
     known: Result = json.loads(record.read_text()) if record.exists() else {}
+    if not minutes and known.get("builder", "") != builder:
+        return None
     if known and known.get("builder") == builder and (known["finished"] or known["minutes"] >= minutes):
         return known if known["finished"] else None
     shutil.rmtree(folder, ignore_errors=True)
@@ -237,7 +239,7 @@ def main() -> None:
     options.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES)
     options.add_argument("-k", type=int, default=256)
     options.add_argument("--search", choices=["auto", "walk", "scan"], default="auto", help="how cbdt searches")
-    options.add_argument("--minutes", type=float, default=30, help="the allowance for one build, on all cores")
+    options.add_argument("--minutes", type=float, default=30, help="the allowance per build; 0 uses only the cache")
     options.add_argument("--build-only", action="store_true", help="only fill the cache of indexes")
     options.add_argument("--out", type=Path, default=Path("retrieval"), help="writes OUT.json and OUT.svg")
     arguments = options.parse_args()

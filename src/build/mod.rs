@@ -79,6 +79,7 @@ pub fn build(
     timings: &Timings,
     mut report: impl FnMut(Event),
 ) -> Result<Memory> {
+    recipe.languages.resolve()?;
     MemoryWriter::check_folder(folder)?;
     if pairs.is_empty() {
         return Err(cbdt_indexer::Error::Empty.into());

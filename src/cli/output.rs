@@ -45,8 +45,10 @@ impl Output {
             return Ok(Self { writer: BufWriter::new(Box::new(io::stdout())), rename: None });
         };
         let failure = || format!("cannot write {}", path.display());
-        // A device or a pipe cannot be replaced.
-        if path.exists() && !path.is_file() || path.starts_with("/dev") {
+        // A device, a pipe or an open stream cannot be replaced.
+        if path.exists() && !path.is_file()
+            || ["/dev/stdout", "/dev/stderr", "/dev/fd"].iter().any(|stream| path.starts_with(stream))
+        {
             let file = File::options().append(true).open(path).with_context(failure)?;
             return Ok(Self { writer: BufWriter::new(Box::new(file)), rename: None });
         }

@@ -35,7 +35,7 @@ pub(super) fn run(
             return Ok(results);
         }
         let paths: Vec<_> = searches.iter().flat_map(|search| &search.open).collect();
-        let mut choices = Path::step(&paths, &mut tree, keep)?.into_iter();
+        let mut choices = Path::step(&paths, translator, &mut tree, keep)?.into_iter();
         for search in &mut searches {
             let own = choices.by_ref().take(search.open.len()).collect();
             search.advance(translator, own, beam.size)?;

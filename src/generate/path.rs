@@ -25,8 +25,16 @@ impl<'a> Path<'a> {
     }
 
     /// The tokens that may follow each path: those to `keep`, and those that the reward helps.
-    pub fn step(paths: &[&Self], tree: &mut PrefixTree, keep: Keep) -> Result<Vec<Vec<Helped>>> {
-        let bonuses: Vec<_> = paths.iter().map(|path| path.source.guide.bonuses(&path.progress)).collect();
+    pub fn step(
+        paths: &[&Self],
+        translator: &Translator,
+        tree: &mut PrefixTree,
+        keep: Keep,
+    ) -> Result<Vec<Vec<Helped>>> {
+        let bonuses: Vec<_> = paths
+            .iter()
+            .map(|path| path.source.guide.bonuses(&path.progress, translator.end_token(), path.is_overlong()))
+            .collect();
         let asked: Vec<Vec<u32>> =
             bonuses.iter().map(|bonuses| bonuses.iter().map(|bonus| bonus.0).collect()).collect();
         let choices = tree.step(&paths.iter().map(|path| &path.prefix).collect::<Vec<_>>(), keep, &asked)?;
@@ -57,9 +65,18 @@ impl<'a> Path<'a> {
         self.log_prob + self.progress.reward()
     }
 
+    /// Whether it is within a third of the length limit.
+    fn is_overlong(&self) -> bool {
+        3 * self.len() > 2 * self.limit()
+    }
+
+    fn limit(&self) -> usize {
+        MAX_LENGTH_RATIO * self.source.tokens.len() + MAX_LENGTH_SLACK
+    }
+
     /// Whether it has ended or may not grow.
     pub fn is_finished(&self) -> bool {
-        self.has_ended || self.len() >= MAX_LENGTH_RATIO * self.source.tokens.len() + MAX_LENGTH_SLACK
+        self.has_ended || self.len() >= self.limit()
     }
 
     pub fn hypothesis(&self, translator: &Translator) -> Result<Hypothesis> {

@@ -16,6 +16,8 @@ use crate::words::split::{is_joining, is_unspaced};
 
 /// A form that was begun and dropped this often is no longer helped, so that its start cannot loop.
 const MAX_FALSE_STARTS: u8 = 3;
+/// A word produced this many times more than expected shows that the model is looping.
+const LOOPING: u32 = 2;
 /// A form of more bytes than this counts as produced in any case; a shorter one may be another word.
 const CASELESS_BYTES: usize = 4;
 /// A word may follow these without a space.
@@ -186,8 +188,9 @@ impl Guide {
         all.filter(move |&(number, _)| is_due(self.spellings[number].word))
     }
 
-    /// The helped next tokens with their bonuses, in order of token.
-    pub fn bonuses(&self, progress: &Progress) -> Vec<(u32, f32)> {
+    /// The helped next tokens with their bonuses, in order of token. Words forced on a model can
+    /// derail it, so the `end` token is helped too once the output repeats one or `is_overlong`.
+    pub fn bonuses(&self, progress: &Progress, end: u32, is_overlong: bool) -> Vec<(u32, f32)> {
         // Starting a form must not tie with finishing the one under way, or only starts would come out.
         let unfinished = progress.under_way.iter().filter(|_| progress.advanced > 0.0);
         let rival = unfinished.map(|&(number, _)| self.spellings[number].bonus).fold(0.0, f32::max);
@@ -196,6 +199,10 @@ impl Guide {
             (tokens[piece], if piece == 0 { (bonus - rival).max(0.0) } else { *bonus })
         };
         let mut bonuses: Vec<_> = self.offers(progress).map(offer).collect();
+        let loops = |word: usize| progress.produced[word] >= self.expected[word].saturating_add(LOOPING);
+        let culprits =
+            self.spellings.iter().filter(|spelling| !self.repeats && (is_overlong || loops(spelling.word)));
+        bonuses.extend(culprits.map(|spelling| (end, spelling.bonus)));
         bonuses.sort_unstable_by(|a, b| a.0.cmp(&b.0).then(b.1.total_cmp(&a.1)));
         bonuses.dedup_by_key(|bonus| bonus.0);
         bonuses
@@ -215,7 +222,8 @@ impl Guide {
         for &(number, _) in others.iter().filter(|&&(_, at)| at > 0 && !goes_on) {
             next.false_starts[number] = next.false_starts[number].saturating_add(1);
         }
-        next.advanced = bonus + if goes_on { progress.advanced } else { 0.0 };
+        next.advanced =
+            if taken.is_empty() { 0.0 } else { bonus } + if goes_on { progress.advanced } else { 0.0 };
         if taken.iter().any(|&(number, at)| at + 1 == self.spellings[number].tokens.len()) {
             next.kept += std::mem::take(&mut next.advanced);
         }

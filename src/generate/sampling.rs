@@ -43,7 +43,7 @@ pub(super) fn run(
         // The newest branches go first, so the cache holds about `batch` paths however many wait.
         let branches = open.split_off(open.len().saturating_sub(batch));
         let paths: Vec<_> = branches.iter().map(|branch| &branch.path).collect();
-        for (branch, choices) in branches.iter().zip(Path::step(&paths, &mut tree, keep)?) {
+        for (branch, choices) in branches.iter().zip(Path::step(&paths, translator, &mut tree, keep)?) {
             for (next, samples) in split(branch, &cut_again(choices, sampling.epsilon), sampling.seed) {
                 let path = branch.path.then(translator, next);
                 if path.is_finished() {

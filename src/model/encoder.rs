@@ -25,11 +25,6 @@ struct SentenceConfig {
     do_lower_case: bool,
 }
 
-#[derive(Default, Deserialize)]
-struct TokenizerConfig {
-    model_max_length: Option<f64>,
-}
-
 /// A sentence encoder: LaBSE, or another BERT model in the sentence-transformers layout.
 pub struct Encoder {
     id: ModelId,
@@ -56,15 +51,11 @@ impl Encoder {
             );
         }
         let config: SentenceConfig = files.json_or_default("sentence_bert_config.json")?;
-        let max_tokens = match config.max_seq_length {
-            Some(length) => length,
-            None => (files.json_or_default::<TokenizerConfig>("tokenizer_config.json")?.model_max_length)
-                .map_or(usize::MAX, |length| length as usize),
-        };
         let weights = Weights::open(&files, "", compute.ops())?;
         let (network, tokenizer) = rayon::join(|| bert::load(&files, &weights), || Tokenizer::load(&files));
         let ((stack, positions), tokenizer) = (network?, tokenizer?);
-        let max_tokens = max_tokens.min(positions);
+        let asked = config.max_seq_length.or(tokenizer.config.model_max_length.map(|length| length as usize));
+        let max_tokens = asked.unwrap_or(positions).min(positions);
 
         let mut fingerprint = Xxh3::new();
         weights.fingerprint(&mut fingerprint);

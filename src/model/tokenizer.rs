@@ -2,12 +2,24 @@
 
 use std::path::PathBuf;
 
+use serde::Deserialize;
 use tokenizers::TruncationParams;
 
 use super::files::ModelFiles;
 use crate::{Error, Result};
 
+/// What transformers joins to the word before, if a model asks for that.
+const ATTACHED: [&str; 10] = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"];
+
+/// The file `tokenizer_config.json`.
+#[derive(Default, Deserialize)]
+pub(super) struct TokenizerConfig {
+    pub model_max_length: Option<f64>,
+    clean_up_tokenization_spaces: Option<bool>,
+}
+
 pub(super) struct Tokenizer {
+    pub config: TokenizerConfig,
     inner: tokenizers::Tokenizer,
     path: PathBuf,
 }
@@ -21,8 +33,9 @@ pub(super) struct Tokens {
 impl Tokenizer {
     pub fn load(files: &ModelFiles) -> Result<Self> {
         let path = files.require("tokenizer.json")?;
+        let config = files.json_or_default("tokenizer_config.json")?;
         match tokenizers::Tokenizer::from_file(&path) {
-            Ok(inner) => Self { inner, path }.truncating(None),
+            Ok(inner) => Self { config, inner, path }.truncating(None),
             Err(error) => Err(Error::File { path, problem: error.to_string() }),
         }
     }
@@ -49,7 +62,10 @@ impl Tokenizer {
 
     /// The text of `ids` without special tokens, on one line.
     pub fn decode(&self, ids: &[u32]) -> Result<String> {
-        Ok(self.inner.decode(ids, true).map_err(|error| self.failure(error))?.replace(['\n', '\r'], " "))
+        let text =
+            self.inner.decode(ids, true).map_err(|error| self.failure(error))?.replace(['\n', '\r'], " ");
+        let attached = ATTACHED.iter().filter(|_| self.config.clean_up_tokenization_spaces == Some(true));
+        Ok(attached.fold(text, |text, part| text.replace(part, part.trim())))
     }
 
     /// The tokens of `text` within a sentence, or `None` if it needs a special one such as the unknown token.

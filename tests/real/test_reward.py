@@ -30,7 +30,8 @@ def test_at_lambda_50_outputs_end_and_no_term_loops(cbdt, tmp_path, search):
     flags = ["--generator", MODEL, *search, "--words", tmp_path / "words", "--reward", 50]
     for output in cbdt("generate", *flags, stdin=sources, parse=True):
         assert output["tokens"][-1] == 1
-        assert all(1 <= output["sentence"].count(term) <= 2 for term in terms), output["sentence"]
+        # Once by the reward. If the model then repeats a term by itself, the third time ends the output.
+        assert all(1 <= output["sentence"].count(term) <= 3 for term in terms), output["sentence"]
 
 
 @pytest.mark.parametrize("tokenizer", ["13a", "intl", "char", "zh"])
