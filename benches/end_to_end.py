@@ -23,15 +23,17 @@ def all_scores(path: Path) -> NDArray[np.float64]:
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--pairs", type=int, default=3000)
-    options.add_argument("--sentences", type=int, default=200)
+    options.add_argument("--pairs", type=int, default=3000, help="the first of software/train")
+    options.add_argument("--sentences", type=int, default=200, help="the shortest of software/dev")
     arguments = options.parse_args()
     work = CACHE / "end_to_end"
     shutil.rmtree(work, ignore_errors=True)
     work.mkdir(parents=True)
     for name, count in (("train", arguments.pairs), ("dev", arguments.sentences)):
-        for side in ("en", "de"):
-            write_lines(work / f"{name}.{side}", read_lines(arguments.data / f"software/{name}.{side}")[:count])
+        sides = {side: read_lines(arguments.data / f"software/{name}.{side}") for side in ("en", "de")}
+        order = np.argsort([len(line) if name == "dev" else 0 for line in sides["en"]], kind="stable")
+        for side, lines in sides.items():
+            write_lines(work / f"{name}.{side}", (lines[index] for index in order[:count]))
 
     memory, sources, references = work / "memory", work / "dev.en", work / "dev.de"
     corpus = ("--source", work / "train.en", "--reference", work / "train.de")

@@ -7,7 +7,7 @@ from common import CACHE, GENERATOR, cbdt, chrf, parser, print_table, read_lines
 
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--pairs", type=int, default=600)
+    options.add_argument("--pairs", type=int, default=400)
     options.add_argument("--sentences", type=int, default=500)
     options.add_argument("-H", type=int, default=16)
     options.add_argument("-n", type=int, default=16)

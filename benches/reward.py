@@ -55,7 +55,7 @@ def gains(data: Path, beam: int) -> Iterator[list[str]]:
     yield row("none", "", plain)
     strength = max((5, 8), key=lambda strength: run("dev", "oracle", "--reward", strength)[0])
     yield row("oracle", strength, run("test", "oracle", "--reward", strength))
-    for name, flags in (("lexicon", lexicon), ("lexicon and memory", lexicon + memory), ("memory", memory)):
+    for name, flags in (("lexicon", lexicon), ("memory", memory)):
         yield row(name, "default", run("test", name, *flags))
 
 

@@ -11,7 +11,7 @@ use clap::Args;
 use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 
 use super::flags::{ComputeFlags, SamplingFlags};
-use super::output::{note, note_cuts};
+use super::output::{note, note_cuts, protect};
 
 /// Without a terminal, progress is a line at most this often.
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
@@ -54,10 +54,16 @@ pub struct Build {
 
 impl Build {
     pub fn run(self, timings: &Timings) -> Result<()> {
+        protect(&[Some(&self.source), Some(&self.reference), Some(&self.out), self.hypotheses.as_deref()])?;
         let pairs = read_parallel(&self.source, &self.reference)?;
         let count = self.hypotheses_per_pair;
         let hypotheses = match (self.generator, self.hypotheses) {
-            (_, None) if count == 0 => Hypotheses::None,
+            (generator, None) if count == 0 => {
+                if generator.is_some() {
+                    note("-H 0 uses no generator, so the memory names none; give it again when translating");
+                }
+                Hypotheses::None
+            }
             (Some(model), _) => {
                 Hypotheses::Generated { model, sampling: self.sampling.sampling(Some(count)) }
             }

@@ -92,15 +92,14 @@ pub struct LanguageFlags {
     target_lang: Option<String>,
 }
 
+pub fn languages_of(memory: &Memory) -> Languages {
+    let settings = &memory.manifest().settings;
+    Languages { source: settings.source_language.clone(), target: settings.target_language.clone() }
+}
+
 impl LanguageFlags {
     pub fn or_those_of(&self, memory: Option<&Memory>) -> Languages {
-        let default =
-            memory.map(|memory| &memory.manifest().settings).map_or_else(Languages::default, |settings| {
-                Languages {
-                    source: settings.source_language.clone(),
-                    target: settings.target_language.clone(),
-                }
-            });
+        let default = memory.map_or_else(Languages::default, languages_of);
         Languages {
             source: self.source_lang.clone().unwrap_or(default.source),
             target: self.target_lang.clone().unwrap_or(default.target),

@@ -1,12 +1,12 @@
 //! Making hypotheses, for `generate` and `translate`.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use cbdt::input::TextFile;
 use cbdt::{Beam, CaseBase, Compute, Error, Generator, Hypothesis, Memory, Strategy, Timings};
 use clap::{Args, ValueEnum};
 use rayon::prelude::*;
 
-use super::flags::SamplingFlags;
+use super::flags::{SamplingFlags, languages_of};
 use super::output::{note, note_cuts};
 use super::reward::{Predictor, RewardFlags};
 use super::step;
@@ -49,7 +49,8 @@ impl GenerationFlags {
     /// With no `count`, as many hypotheses as there usually are: the paper's N, or the whole beam.
     pub fn strategy(&self, count: Option<usize>) -> Result<Strategy> {
         let strategy = match (self.method, self.beam_size) {
-            (Some(Method::Eps), _) | (None, None) => Strategy::Sample(self.sampling.sampling(count)),
+            (Some(Method::Eps), Some(_)) => bail!("--beam-size is for --sampling beam"),
+            (Some(Method::Eps) | None, None) => Strategy::Sample(self.sampling.sampling(count)),
             (_, size) => {
                 let size = size.unwrap_or(5);
                 Strategy::Search(Beam { size, count: count.unwrap_or(size) })
@@ -69,6 +70,7 @@ impl GenerationFlags {
         timings: &Timings,
     ) -> Result<Job> {
         let languages = self.sampling.languages.or_those_of(memory);
+        memory.map(|memory| languages.check_same(&languages_of(memory))).transpose()?;
         let predictor = self.reward.read(file.line_count(), &languages, timings)?;
         let model = (self.generator.clone())
             .or_else(|| Some(memory?.manifest().settings.generator.as_ref()?.model.pinned_name()))
@@ -77,6 +79,7 @@ impl GenerationFlags {
             )?;
         let generator = timings.time("load", || Generator::load(&model, &languages, compute))?;
         let sources = checked_sources(&mut file, &generator)?;
+        predictor.note_unused(&sources);
         Ok(Job { generator, strategy, predictor, sources })
     }
 }

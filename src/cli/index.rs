@@ -11,7 +11,7 @@ use clap::{Args, Subcommand};
 use indicatif::HumanBytes;
 
 use super::flags::PrecisionFlag;
-use super::output::{Output, note};
+use super::output::{Output, note, protect};
 use super::step;
 
 #[derive(Subcommand)]
@@ -46,6 +46,7 @@ pub struct BuildIndex {
 
 impl BuildIndex {
     fn run(self, timings: &Timings) -> Result<()> {
+        protect(&[Some(&self.vectors)])?;
         let (rows, name) = (NpyRows::open(&self.vectors)?, || self.vectors.display().to_string());
         let mut builder = IndexBuilder::new(rows.columns(), self.precision.into()).with_context(name)?;
         timings.time("read", || {

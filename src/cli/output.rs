@@ -4,8 +4,9 @@ use std::fmt::Display;
 use std::fs::File;
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempPath;
 
 /// A line on standard error. A closed stream is no reason to stop the work.
@@ -32,6 +33,33 @@ pub fn note_encoder(cases: Option<&cbdt::CaseBase>) {
     note_cuts(0, cases.map_or(0, |cases| cases.encoder().texts_cut()));
 }
 
+/// The files that this process has open for writing.
+static TARGETS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Refuses to go on if an output would replace one of `inputs`, or a file within one.
+pub fn protect(inputs: &[Option<&Path>]) -> Result<()> {
+    claim(None, inputs)
+}
+
+fn claim(target: Option<&Path>, inputs: &[Option<&Path>]) -> Result<()> {
+    let mut targets = TARGETS.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(target) = target {
+        ensure!(targets.iter().all(|other| other != target), "{} is given for two outputs", target.display());
+        targets.push(target.into());
+    }
+    for input in inputs
+        .iter()
+        .flatten()
+        .chain([&Path::new("/dev/stdin")])
+        .filter_map(|input| input.canonicalize().ok())
+    {
+        if let Some(target) = targets.iter().find(|target| target.starts_with(&input) && target.exists()) {
+            bail!("{} is also an input", target.display());
+        }
+    }
+    Ok(())
+}
+
 /// A destination for results. A file is replaced only once the command has succeeded.
 pub struct Output {
     writer: BufWriter<Box<dyn Write + Send>>,
@@ -41,6 +69,7 @@ pub struct Output {
 impl Output {
     /// Standard output if there is no `path` or it is `-`. Refuses to replace one of `inputs`.
     pub fn create(path: Option<&Path>, inputs: &[Option<&Path>]) -> Result<Self> {
+        protect(inputs)?;
         let Some(path) = path.filter(|path| path.as_os_str() != "-") else {
             return Ok(Self { writer: BufWriter::new(Box::new(io::stdout())), rename: None });
         };
@@ -53,12 +82,7 @@ impl Output {
             return Ok(Self { writer: BufWriter::new(Box::new(file)), rename: None });
         }
         let target = path.canonicalize().or_else(|_| std::path::absolute(path)).with_context(failure)?;
-        let mut read = inputs.iter().flatten().filter_map(|input| input.canonicalize().ok());
-        ensure!(
-            !read.any(|input| target.starts_with(input) && target.exists()),
-            "{} is also an input",
-            path.display()
-        );
+        claim(Some(&target), inputs)?;
         let (file, partial) = tempfile::Builder::new()
             .prefix(target.file_name().with_context(failure)?)
             .suffix(".partial")
@@ -78,6 +102,7 @@ impl Output {
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
         if let Some((partial, target)) = self.rename {
+            TARGETS.lock().unwrap_or_else(PoisonError::into_inner).retain(|other| *other != target);
             partial.persist(&target).with_context(|| format!("cannot write {}", target.display()))?;
         }
         Ok(())

@@ -8,6 +8,8 @@ use cbdt::words::{self, Glossary, WordSet};
 use cbdt::{CaseBase, Languages, Reward, Timings};
 use clap::Args;
 
+use super::output::note;
+
 #[derive(Args)]
 #[command(next_help_heading = "Word reward")]
 pub struct RewardFlags {
@@ -88,6 +90,18 @@ impl Predictor {
             }
         });
         Ok(sets)
+    }
+
+    /// Warns of a glossary that cannot do anything for `sources`.
+    pub fn note_unused(&self, sources: &[String]) {
+        for number in
+            (0..self.glossaries.len()).filter(|&number| !self.glossaries[number].applies_to(sources))
+        {
+            note(format_args!(
+                "warning: no source has a term of glossary {}; is its source column first?",
+                number + 1
+            ));
+        }
     }
 
     pub fn reward<'a>(&self, words: &'a [WordSet]) -> Reward<'a> {

@@ -18,8 +18,9 @@ use crate::words::split::{is_joining, is_unspaced};
 const MAX_FALSE_STARTS: u8 = 3;
 /// A word produced this many times more than expected shows that the model is looping.
 const LOOPING: u32 = 2;
-/// A form of more bytes than this counts as produced in any case; a shorter one may be another word.
-const CASELESS_BYTES: usize = 4;
+/// A form of more bytes than this counts as produced in any case, and as the start of a compound.
+/// A shorter one may then be another word.
+const SHORT_BYTES: usize = 4;
 /// A word may follow these without a space.
 const OPENING: &str = "([{<\"'„“‚‘«»‹›¿¡-/";
 /// These follow a word without a space.
@@ -86,7 +87,7 @@ impl Spelling {
 
     /// Whether the output ends with this form, as a word of its own.
     fn ends(&self, progress: &Progress) -> bool {
-        let before = match self.text.len() > CASELESS_BYTES {
+        let before = match self.text.len() > SHORT_BYTES {
             true => progress.lowercase.strip_suffix(&self.lowercase),
             false => progress.text.strip_suffix(&self.text),
         };
@@ -116,6 +117,8 @@ pub(super) struct Progress {
     false_starts: Vec<u8>,
     /// The spellings under way, each with its number of pieces so far.
     under_way: Vec<(usize, usize)>,
+    /// The short spellings that the last token completed. They do not count if the word goes on.
+    unconfirmed: Vec<usize>,
     /// The reward for the forms produced, and for the pieces of those under way.
     kept: f32,
     advanced: f32,
@@ -229,11 +232,30 @@ impl Guide {
         }
         next.under_way = taken.into_iter().map(|(number, at)| (number, at + 1)).collect();
         next.under_way.retain(|&(number, at)| at < self.spellings[number].tokens.len());
-        for spellings in self.spellings.chunk_by(|a, b| a.word == b.word).filter(|_| !piece.is_empty()) {
-            next.produced[spellings[0].word] +=
-                u32::from(spellings.iter().any(|spelling| spelling.ends(&next)));
+        if !piece.is_empty() {
+            self.count_produced(&mut next, &piece);
         }
         next
+    }
+
+    /// Counts the words that the output ends with, now that it has gained `piece`.
+    fn count_produced(&self, progress: &mut Progress, piece: &str) {
+        for number in
+            std::mem::take(&mut progress.unconfirmed).into_iter().filter(|_| piece.starts_with(is_joining))
+        {
+            progress.produced[self.spellings[number].word] -= 1;
+            progress.false_starts[number] = progress.false_starts[number].saturating_add(1);
+        }
+        let mut counted = None;
+        for (number, spelling) in self.spellings.iter().enumerate() {
+            if counted != Some(spelling.word) && spelling.ends(progress) {
+                counted = Some(spelling.word);
+                progress.produced[spelling.word] += 1;
+                if spelling.text.len() <= SHORT_BYTES && spelling.text.ends_with(is_joining) {
+                    progress.unconfirmed.push(number);
+                }
+            }
+        }
     }
 }
 

@@ -17,6 +17,8 @@ use crate::distinct::Distinct;
 use crate::{Error, Result};
 
 const BATCH_TOKENS: usize = 256;
+/// Its tokens are part of the fingerprint that memories record, so it must never change.
+const PROBE: &str = "The Größe of 12 layers: 日本語?";
 
 #[derive(Default, Deserialize)]
 struct SentenceConfig {
@@ -59,10 +61,14 @@ impl Encoder {
 
         let mut fingerprint = Xxh3::new();
         weights.fingerprint(&mut fingerprint);
+        let tokenizer = tokenizer.cutting_at(max_tokens)?;
+        let reading =
+            [max_tokens as u32, config.do_lower_case.into()].into_iter().chain(tokenizer.encode(PROBE)?.ids);
+        reading.for_each(|number| fingerprint.update(&number.to_le_bytes()));
         let pooling = Pooling::load(&files, &stack, &mut fingerprint)?;
         Ok(Self {
             id: files.id(fingerprint.digest()),
-            tokenizer: tokenizer.cutting_at(max_tokens)?,
+            tokenizer,
             stack,
             pooling,
             lowercase: config.do_lower_case,

@@ -1,5 +1,6 @@
 //! Language codes and names.
 
+use crate::error::require;
 use crate::{Error, Result};
 
 /// The direction of translation, as ISO 639 codes such as `en`, `DE` or `pt-BR`.
@@ -19,6 +20,33 @@ impl Default for Languages {
 }
 
 impl Languages {
+    /// Refuses a target language other than that of a `memory`. Its sources are found across languages.
+    pub fn check_same(&self, memory: &Self) -> Result<()> {
+        let is_same = self.resolve()?[1] == memory.resolve()?[1];
+        require(is_same, "the target language", format!("the memory's, {}", memory.target), &self.target)
+    }
+
+    /// Which of a file's language `tags` is the source (`side` 0) or the target (1): the very same
+    /// tag, or else the only one for that language which names no other region or script.
+    pub(crate) fn find(&self, side: usize, tags: &[impl AsRef<str>]) -> Result<Option<usize>, String> {
+        let wanted = [&self.source, &self.target][side];
+        let variety =
+            |tag: &str| tag.split_once(['-', '_']).map(|parts| parts.1.to_lowercase().replace('_', "-"));
+        let (language, own) = (Language::named(wanted), variety(wanted));
+        let tag = |at: usize| tags[at].as_ref();
+        let mut found: Vec<_> = (0..tags.len()).filter(|&at| Language::named(tag(at)) == language).collect();
+        let is_exact = |&at: &usize| variety(tag(at)) == own;
+        let has_exact = found.iter().any(is_exact);
+        found
+            .retain(|at| if has_exact { is_exact(at) } else { own.is_none() || variety(tag(*at)).is_none() });
+        match found[..] {
+            [first, second, ..] if !has_exact => {
+                Err(format!("{} and {} both fit {wanted}; ask for one of them", tag(first), tag(second)))
+            }
+            _ => Ok(found.first().copied()),
+        }
+    }
+
     pub(crate) fn resolve(&self) -> Result<[Language; 2]> {
         let resolve = |setting, tag: &str| {
             let requirement = "an ISO 639 code such as en, de or ja".into();
@@ -41,6 +69,10 @@ impl Language {
     pub fn named(tag: &str) -> Option<Self> {
         use isolang::Language as Iso;
         let word = tag.split(['-', '_', '(']).next()?.trim().to_lowercase();
+        // A region or script has at most four characters; `de_comment` is not German.
+        if !tag.contains('(') && tag.split(['-', '_']).skip(1).any(|part| part.len() > 4) {
+            return None;
+        }
         let is_called = |language: &Iso| {
             [Some(language.to_name()), language.to_autonym()]
                 .iter()

@@ -40,7 +40,8 @@ pub struct Glossary {
 fn key(text: &str) -> (String, Vec<usize>) {
     let (mut key, mut bounds) = (String::with_capacity(text.len() + 8), vec![0]);
     for unit in units(text) {
-        key.push_str(&unit.to_lowercase());
+        // By way of capitals, so that ß matches SS.
+        key.push_str(&unit.to_uppercase().to_lowercase());
         key.push(' ');
         bounds.push(key.len());
     }

@@ -84,7 +84,12 @@ fn out_never_overwrites_something_else() {
     scratch.fails(&build, &["already exists"]);
     assert_eq!(scratch.read("memory/manifest.json"), "{}\n");
 
+    // Nor something that only shares its name with the work folder.
     fs::remove_file(scratch.path("memory/manifest.json")).unwrap();
+    fs::create_dir(scratch.path("memory/cbdt-build")).unwrap();
+    scratch.write("memory/cbdt-build/notes", ["mine"]);
+    scratch.fails(&build, &["already exists"]);
+    fs::remove_file(scratch.path("memory/cbdt-build/notes")).unwrap();
     scratch.succeeds(&build, "");
     let before = (shards(&scratch), scratch.read("memory/manifest.json"));
     scratch.succeeds(&build, "");
@@ -114,4 +119,6 @@ fn a_killed_build_resumes_and_ends_with_the_same_shards() {
     assert!(log.contains("resuming after"), "{log}");
     assert!(shards(&whole) == shards(&broken));
     broken.succeeds("verify memory", "");
+    fs::remove_file(broken.path("memory/shards/0000000032.vectors")).unwrap();
+    broken.fails(&build, &["0000000032.vectors"]);
 }

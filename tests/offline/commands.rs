@@ -165,6 +165,8 @@ fn a_long_line_is_refused_by_number_and_an_old_output_survives() {
     scratch.write("out", ["earlier work"]);
     scratch.fails("translate in --generator @t5 -o out", &["in, line 2", "512"]);
     scratch.fails("translate in --generator @t5 -o in", &["also an input"]);
+    scratch.fails("score in -r in --report in", &["also an input"]);
+    scratch.fails("decode in -n 2 -o out --report out", &["two outputs"]);
     assert_eq!(scratch.read("out"), "earlier work\n");
     assert_eq!(std::fs::read_dir(scratch.path("")).unwrap().count(), 2);
 }
@@ -179,6 +181,20 @@ fn a_moved_memory_opens_and_another_encoder_is_refused() {
             .ends_with("\tthe layer c\tdie Ebene c\n")
     );
     scratch.fails("search src --memory moved --encoder @bert-mean", &["bert-cls", "different"]);
+    scratch.fails("translate src --memory moved --generator @t5 --target-lang fr", &["the memory's, de"]);
+
+    // A copy is the same encoder until it reads texts in another way.
+    assert!(
+        std::process::Command::new("cp")
+            .args(["-R", &model("bert-cls")])
+            .arg(scratch.path("copy"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    scratch.succeeds("search src --memory moved --encoder copy", "");
+    scratch.write("copy/sentence_bert_config.json", [r#"{"do_lower_case": true}"#]);
+    scratch.fails("search src --memory moved --encoder copy", &["different"]);
 }
 
 #[test]

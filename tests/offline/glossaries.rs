@@ -33,6 +33,8 @@ fn every_format_and_way_of_saving_gives_the_same_entries() {
         "# a remark\nSource\tTarget\tComment\nlayer\tEbene\t\"open\nsize\tGröße\n",
         "layer Ebene\nsize Größe\n",
         "Ebene layer 0.9\n, NULL 0.2\nGröße size 1e-1\n",
+        "# my own list\nlayer Ebene\nsize Größe\n",
+        "en,de_comment,de-CH,de\nlayer,x,y,Ebene\nsize,x,y, \"Größe\"\n",
         tbx,
     ] {
         assert_eq!(pairs(text), ["layer=Ebene", "size=Größe"], "{text}");
@@ -60,6 +62,11 @@ fn a_malformed_row_is_named_by_line() {
         (b"<tbx>\n<term>&bomb;</term></tbx>", "line 2: the entity &bomb;"),
         (b"<tbx><langSec xml:lang='es'>\n</langSec></tbx>", "its languages are: es"),
         (b"<tbx>\n<body>", "line 2"),
+        (b"source,target,note\na,b,\"see\nc,d,e\n", "line 2: a quotation mark"),
+        (b"a\tb\nthe\tlayer\tEbene\n", "line 2: it has 3 fields"),
+        (b"a\tb\rc\td\r", "line 1: it has a lone carriage return"),
+        (b"en,de-DE,de-CH\na,b,c\n", "line 1: de-DE and de-CH both fit"),
+        (b"From,To,Probability\na,b,0.1\n", "line 1: its columns are"),
         (b"\n\n", "no entries"),
     ] {
         let message = read(bytes).unwrap_err().to_string();
@@ -70,7 +77,7 @@ fn a_malformed_row_is_named_by_line() {
 #[test]
 fn terms_match_whole_words_in_any_case_longest_first() {
     let glossary = Glossary::new(
-        read("red wine\tA\nwine glass rack\tB\nwine\tC\nwine\tD\nÜber\tE\n図形\tF\nc++\tG\n").unwrap(),
+        read("red wine\tA\nwine glass rack\tB\nwine\tC\nwine\tD\nÜbermaß\tE\n図形\tF\nc++\tG\n").unwrap(),
     );
     let found = |source| -> Vec<_> {
         let forms =
@@ -79,7 +86,7 @@ fn terms_match_whole_words_in_any_case_longest_first() {
     };
     assert_eq!(found("RED Wine, winery"), ["A1"]);
     assert_eq!(found("red wine  glass rack"), ["B1"]);
-    assert_eq!(found("wine's wine, üBER"), ["CD2", "E1"]);
+    assert_eq!(found("wine's wine, üBERMASS"), ["CD2", "E1"]);
     assert_eq!(found("この図形をC++で"), ["G1", "F1"]);
 }
 

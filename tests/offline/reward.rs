@@ -70,6 +70,17 @@ fn a_strong_reward_gives_each_word_and_phrase_as_often_as_expected() {
 }
 
 #[test]
+fn a_short_word_that_grows_into_another_is_helped_again() {
+    let made = generator("t5", &EXACT).generate(
+        &["Open the file"],
+        &GREEDY,
+        Some(&Reward { words: &[listed(["die"])], strength: 50.0, repeats: false }),
+    );
+    let text = &made.unwrap()[0][0].text;
+    assert!(text.starts_with("diew") && text.matches("die").count() > 1, "{text}");
+}
+
+#[test]
 fn repeats_reward_a_word_every_time() {
     let reward = Reward { words: &[listed(["Ebene"])], strength: 50.0, repeats: true };
     let made = generator("flan-t5", &EXACT).generate(&["a"], &GREEDY, Some(&reward)).unwrap().concat();

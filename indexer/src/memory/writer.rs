@@ -55,8 +55,8 @@ impl MemoryWriter {
     /// Fails if `folder` holds anything but a memory, finished or not.
     pub fn check_folder(folder: &Path) -> Result<()> {
         let is_free =
-            !folder.exists() || fs::read_dir(folder).is_ok_and(|mut entries| entries.next().is_none());
-        if is_free || folder.join(WORK_FOLDER).is_dir() || Manifest::read(folder).is_ok() {
+            !folder.exists() || holds_only(folder, |name| name == WORK_FOLDER && has_no_plan_yet(folder));
+        if is_free || has_plan(folder) || Manifest::read(folder).is_ok() {
             return Ok(());
         }
         Err(Error::Occupied { path: folder.into() })
@@ -168,10 +168,12 @@ impl MemoryWriter {
             self.publisher.publish_json(MANIFEST, &self.index_shards()?)?;
         }
         let Publisher { folder, scratch } = &self.publisher;
-        if scratch.exists() {
+        if has_plan(folder) {
             fs::remove_dir_all(scratch).map_err(Error::io(scratch))?;
         }
-        Memory::open(folder)
+        let memory = Memory::open(folder)?;
+        memory.files()?.iter().try_for_each(|file| file.locate(folder).map(drop))?;
+        Ok(memory)
     }
 
     fn index_shards(&self) -> Result<Manifest> {
@@ -217,6 +219,21 @@ impl MemoryWriter {
         self.publisher
             .publish(name, |writer| write_container(writer, self.plan.segment.owner(name), sections))
     }
+}
+
+fn holds_only(folder: &Path, is_allowed: impl Fn(&str) -> bool) -> bool {
+    let is_allowed = |entry: fs::DirEntry| entry.file_name().to_str().is_some_and(&is_allowed);
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_allowed)))
+}
+
+/// Whether the work folder is that of a build which stopped before it wrote its plan.
+fn has_no_plan_yet(folder: &Path) -> bool {
+    holds_only(&folder.join(WORK_FOLDER), |name| name == "lock" || name.starts_with(".tmp"))
+}
+
+/// Whether the work folder is a build's, and not something else of the same name.
+fn has_plan(folder: &Path) -> bool {
+    read_json::<Plan>(&folder.join(WORK_FOLDER).join("plan.json")).is_ok()
 }
 
 fn lock(publisher: &Publisher) -> Result<File> {

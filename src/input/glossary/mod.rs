@@ -17,9 +17,10 @@ type Malformed = (usize, String);
 
 /// Reads the entries for `languages`. The format is told from the contents.
 pub fn read_glossary(path: &Path, languages: &Languages) -> Result<Vec<Entry>> {
-    let (text, languages) = (read_whole(path)?, languages.resolve()?);
+    languages.resolve()?;
+    let text = read_whole(path)?;
     let is_xml = ["<?xml", "<!", "<tbx", "<martif"].iter().any(|start| text.trim_start().starts_with(start));
-    let entries = if is_xml { tbx::parse(&text, &languages) } else { table::parse(&text, &languages) };
+    let entries = if is_xml { tbx::parse(&text, languages) } else { table::parse(&text, languages) };
     match entries.map_err(|(line, problem)| Error::Line { path: path.into(), line, problem })? {
         entries if entries.is_empty() => {
             Err(Error::File { path: path.into(), problem: "it has no entries".into() })

@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use csv_core::{ReadFieldResult, ReaderBuilder};
 
 use super::{Malformed, entry};
+use crate::Languages;
 use crate::model::Language;
 use crate::words::Entry;
 
@@ -28,21 +29,29 @@ struct Columns {
     most: usize,
 }
 
-pub(super) fn parse(text: &str, languages: &[Language; 2]) -> Result<Vec<Entry>, Malformed> {
-    let separator = separator(text);
+pub(super) fn parse(text: &str, languages: &Languages) -> Result<Vec<Entry>, Malformed> {
+    if let Some((line, _)) = (1..).zip(text.lines()).find(|(_, line)| line.trim_end().contains('\r')) {
+        return Err((line, "it has a lone carriage return; end lines with LF or CRLF".into()));
+    }
+    let is_remark = |line: &str| line.starts_with("# ") && !is_moses_row(line) || line.starts_with("sep=");
+    let text: String =
+        text.lines().flat_map(|line| [if is_remark(line) { "" } else { line }, "\n"]).collect();
+    let separator = separator(&text);
     let mut rows = match separator {
-        ',' | ';' => quoted_rows(text, separator),
-        _ => plain_rows(text, separator),
+        ',' | ';' => quoted_rows(&text, separator)?,
+        _ => plain_rows(&text, separator),
     };
     for row in &mut rows {
         while row.fields.pop_if(|field| field.is_empty()).is_some() {}
     }
-    let is_remark =
-        |row: &Row| row.fields[0].starts_with("# ") || row.fields == ["#"] || row.fields == ["sep="];
-    rows.retain(|row| !row.fields.is_empty() && !is_remark(row));
-    let mut headers = rows.iter().take(FIRST_ROWS).enumerate();
-    let (start, columns) = match headers.find_map(|(at, row)| Some((at + 1, named_columns(row, languages)?)))
-    {
+    rows.retain(|row| !row.fields.is_empty());
+    let header = |(row, next): (&Row, usize)| {
+        named_columns(row, languages)
+            .map(|columns| Some((next, columns?)))
+            .map_err(|problem| (row.line, problem))
+            .transpose()
+    };
+    let (start, columns) = match rows.iter().zip(1..=FIRST_ROWS).find_map(header).transpose()? {
         Some(found) if rows[..found.0].iter().filter(|row| row.fields.len() > 1).count() <= 3 => found,
         _ => (0, unnamed_columns(&rows, separator, languages)?),
     };
@@ -52,9 +61,9 @@ pub(super) fn parse(text: &str, languages: &[Language; 2]) -> Result<Vec<Entry>,
         rows[start..].iter().filter(|row| !(is_moses && row.fields.iter().any(|field| field == "NULL")));
     let read = |row: &Row| {
         let field = |column: usize| row.fields.get(column).map_or("", |field| field);
-        if row.fields.len() > columns.most && separator != '\t' {
+        if row.fields.len() > columns.most {
             return Err(format!(
-                "it has {} fields instead of {}; separate phrases by tabs, or quote them",
+                "it has {} fields instead of {}; quote a term that holds the separator, or add a header",
                 row.fields.len(),
                 columns.most
             ));
@@ -75,9 +84,7 @@ fn separator(text: &str) -> char {
     let lines: Vec<_> = text.lines().filter(|line| !line.trim().is_empty()).take(FIRST_ROWS).collect();
     let rows_with = |separator: char| lines.iter().filter(|line| line.contains(separator)).count();
     // In a Moses table, a comma is a word like any other.
-    let moses = lines.iter().filter(
-        |line| matches!(line.split(' ').collect::<Vec<_>>()[..], [_, _, last] if probability(last).is_some()),
-    );
+    let moses = lines.iter().filter(|line| is_moses_row(line));
     let counts =
         [(',', rows_with(',')), (';', rows_with(';')), (' ', moses.count()), ('\t', rows_with('\t'))];
     counts
@@ -87,14 +94,19 @@ fn separator(text: &str) -> char {
         .map_or(' ', |best| best.0)
 }
 
+fn is_moses_row(line: &str) -> bool {
+    matches!(line.split(' ').collect::<Vec<_>>()[..], [_, _, last] if probability(last).is_some())
+}
+
+fn unquoted(field: &str) -> Cow<'_, str> {
+    let inner = field.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    inner
+        .filter(|inner| !inner.replace("\"\"", "").contains('"'))
+        .map_or(field.into(), |inner| inner.replace("\"\"", "\"").into())
+}
+
 /// Here a quotation mark is special only around a whole field, so it cannot swallow rows.
 fn plain_rows(text: &str, separator: char) -> Vec<Row<'_>> {
-    fn unquoted(field: &str) -> Cow<'_, str> {
-        let inner = field.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
-        inner
-            .filter(|inner| !inner.replace("\"\"", "").contains('"'))
-            .map_or(field.into(), |inner| inner.replace("\"\"", "\"").into())
-    }
     let fields = |line| match separator {
         ' ' => str::split_ascii_whitespace(line).map(Cow::from).collect(),
         _ => line.split(separator).map(|field| unquoted(field.trim())).collect(),
@@ -102,7 +114,8 @@ fn plain_rows(text: &str, separator: char) -> Vec<Row<'_>> {
     (1..).zip(text.lines()).map(|(line, text)| Row { line, fields: fields(text) }).collect()
 }
 
-fn quoted_rows(text: &str, separator: char) -> Vec<Row<'_>> {
+/// `text` ends with a line break.
+fn quoted_rows(text: &str, separator: char) -> Result<Vec<Row<'_>>, Malformed> {
     let mut reader = ReaderBuilder::new().delimiter(separator as u8).build();
     let (mut input, mut buffer, mut filled) = (text.as_bytes(), vec![0; text.len() + 1], 0);
     let (mut rows, mut row) = (Vec::new(), Row { line: 0, fields: Vec::new() });
@@ -115,14 +128,19 @@ fn quoted_rows(text: &str, separator: char) -> Vec<Row<'_>> {
         (input, filled) = (&input[read..], filled + written);
         match result {
             ReadFieldResult::InputEmpty | ReadFieldResult::OutputFull => {}
-            ReadFieldResult::End => return rows,
+            ReadFieldResult::End => return Ok(rows),
+            ReadFieldResult::Field { .. } if read == 0 => {
+                return Err((row.line, "a quotation mark is not closed".into()));
+            }
             ReadFieldResult::Field { record_end } => {
-                row.fields.push(
-                    String::from_utf8_lossy(&buffer[..std::mem::take(&mut filled)])
-                        .trim_matches(' ')
-                        .to_owned()
-                        .into(),
-                );
+                let field = String::from_utf8_lossy(&buffer[..std::mem::take(&mut filled)]);
+                // The reader takes a quotation mark after a space for text.
+                let field = if field.starts_with(' ') {
+                    unquoted(field.trim())
+                } else {
+                    field.trim_end_matches(' ').into()
+                };
+                row.fields.push(field.into_owned().into());
                 if record_end {
                     rows.push(std::mem::replace(&mut row, Row { line: 0, fields: Vec::new() }));
                 }
@@ -137,29 +155,42 @@ fn probability(text: &str) -> Option<f32> {
 }
 
 /// The columns that `row` names, if it is a header: by language, or else by role.
-fn named_columns(row: &Row, languages: &[Language; 2]) -> Option<Columns> {
+fn named_columns(row: &Row, languages: &Languages) -> Result<Option<Columns>, String> {
     let names: Vec<_> = row.fields.iter().map(|field| field.to_lowercase().replace('_', " ")).collect();
     let by_role = |roles: &[&str]| names.iter().position(|name| roles.contains(&name.as_str()));
-    let by_language =
-        |language: &Language| row.fields.iter().position(|field| Language::named(field) == Some(*language));
-    let (source, target) = (by_language(&languages[0]).zip(by_language(&languages[1])))
-        .or(by_role(ROLES[0]).zip(by_role(ROLES[1])))?;
-    (source != target).then(|| Columns { source, target, probability: by_role(&WEIGHTS), most: names.len() })
+    // A row with only one of the languages is an entry, such as "German, Deutsch".
+    let by_language = match (languages.find(0, &row.fields), languages.find(1, &row.fields)) {
+        (Ok(None), _) | (_, Ok(None)) => None,
+        (source, target) => source?.zip(target?),
+    };
+    let found =
+        by_language.or(by_role(ROLES[0]).zip(by_role(ROLES[1]))).filter(|(source, target)| source != target);
+    Ok(found.map(|(source, target)| Columns {
+        source,
+        target,
+        probability: by_role(&WEIGHTS),
+        most: names.len(),
+    }))
 }
 
 /// Source, target and perhaps a probability; but a Moses table has the target first.
-fn unnamed_columns(rows: &[Row], separator: char, languages: &[Language; 2]) -> Result<Columns, Malformed> {
+fn unnamed_columns(rows: &[Row], separator: char, languages: &Languages) -> Result<Columns, Malformed> {
     let Some(first) = rows.first() else {
         return Ok(Columns { source: 0, target: 1, probability: None, most: 2 });
     };
     let named: Vec<_> = first.fields.iter().take(2).filter_map(|field| Language::named(field)).collect();
     let is_code = |field: &Cow<str>| field.len() != 3;
-    if named.len() == 2
+    let is_asked_for = |own: &Language| {
+        [&languages.source, &languages.target].iter().any(|tag| Language::named(tag) == Some(*own))
+    };
+    let names_languages = named.len() == 2
         && named[0] != named[1]
         && first.fields.iter().take(2).all(is_code)
-        && named.iter().any(|own| languages.contains(own))
+        && named.iter().any(is_asked_for);
+    if names_languages
+        || first.fields.iter().skip(2).any(|field| WEIGHTS.contains(&field.to_lowercase().as_str()))
     {
-        let [source, target] = languages.map(|language| language.name);
+        let Languages { source, target } = languages;
         return Err((
             first.line,
             format!("its columns are {}, not {source} and {target}", first.fields.join(" and ")),

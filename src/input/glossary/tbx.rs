@@ -6,7 +6,7 @@ use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
 use super::{Malformed, entry};
-use crate::model::Language;
+use crate::Languages;
 use crate::words::Entry;
 
 /// A term of one of these statuses is recognised in a source, but never asked for.
@@ -14,17 +14,16 @@ const DISCOURAGED: [&str; 4] = ["deprecated", "superseded", "notrecommended", "o
 
 #[derive(Default)]
 struct Parser {
-    /// The side of the language being read: 0 for the source, 1 for the target.
-    side: Option<usize>,
-    /// The concept's terms on each side, and whether each may be used.
-    terms: [Vec<(String, bool)>; 2],
+    /// The concept's languages so far, each with its terms and whether they may be used.
+    tags: Vec<String>,
+    terms: Vec<Vec<(String, bool)>>,
     /// The text of the term or status being read.
     text: Option<String>,
     languages_seen: BTreeSet<String>,
     entries: Vec<Entry>,
 }
 
-pub(super) fn parse(text: &str, languages: &[Language; 2]) -> Result<Vec<Entry>, Malformed> {
+pub(super) fn parse(text: &str, languages: &Languages) -> Result<Vec<Entry>, Malformed> {
     let (mut reader, mut parser, mut depth) = (Reader::from_str(text), Parser::default(), 0usize);
     let line = |position: u64| 1 + text.bytes().take(position as usize).filter(|&byte| byte == b'\n').count();
     loop {
@@ -42,8 +41,7 @@ pub(super) fn parse(text: &str, languages: &[Language; 2]) -> Result<Vec<Entry>,
         parser.read(&event, languages).map_err(|problem| (line(reader.buffer_position()), problem))?;
     }
     if parser.entries.is_empty() {
-        let ([source, target], seen) =
-            (languages.map(|language| language.code), Vec::from_iter(parser.languages_seen));
+        let (Languages { source, target }, seen) = (languages, Vec::from_iter(parser.languages_seen));
         return Err((
             1,
             format!(
@@ -68,7 +66,7 @@ fn is_status(name: &str) -> bool {
 }
 
 impl Parser {
-    fn read(&mut self, event: &Event, languages: &[Language; 2]) -> Result<(), String> {
+    fn read(&mut self, event: &Event, languages: &Languages) -> Result<(), String> {
         match (event, &mut self.text) {
             (Event::Text(part), Some(text)) => text.push_str(&part.xml10_content()),
             (Event::CData(part), Some(text)) => text.push_str(&part.xml10_content()),
@@ -82,8 +80,8 @@ impl Parser {
             (Event::Start(element), _) => match element.local_name().as_ref() {
                 "langSet" | "langSec" => {
                     let tag = attribute(element, "lang").unwrap_or_default();
-                    self.side =
-                        languages.iter().position(|&language| Language::named(&tag) == Some(language));
+                    self.tags.push(tag.clone());
+                    self.terms.push(Vec::new());
                     self.languages_seen.insert(tag);
                 }
                 name if name == "term"
@@ -94,26 +92,30 @@ impl Parser {
                 }
                 _ => {}
             },
-            (Event::End(element), _) => self.close(element.local_name().as_ref())?,
+            (Event::End(element), _) => self.close(element.local_name().as_ref(), languages)?,
             _ => {}
         }
         Ok(())
     }
 
-    fn close(&mut self, name: &str) -> Result<(), String> {
+    fn close(&mut self, name: &str, languages: &Languages) -> Result<(), String> {
         if name == "termEntry" || name == "conceptEntry" {
-            let [sources, targets] = std::mem::take(&mut self.terms);
+            let (tags, terms) = (std::mem::take(&mut self.tags), std::mem::take(&mut self.terms));
+            let (Some(source), Some(target)) = (languages.find(0, &tags)?, languages.find(1, &tags)?) else {
+                return Ok(());
+            };
+            let (sources, targets) = (&terms[source], &terms[target]);
             for (target, _) in targets.iter().filter(|(_, is_usable)| *is_usable) {
                 sources.iter().try_for_each(|(source, _)| {
                     entry(source, target, None).map(|entry| self.entries.push(entry))
                 })?;
             }
         } else if (["term", "termNote", "admin"].contains(&name) || is_status(name))
-            && let (Some(text), Some(side)) = (self.text.take(), self.side)
+            && let (Some(text), Some(terms)) = (self.text.take(), self.terms.last_mut())
         {
             if name == "term" {
-                self.terms[side].push((text, true));
-            } else if let Some((_, is_usable)) = self.terms[side].last_mut() {
+                terms.push((text, true));
+            } else if let Some((_, is_usable)) = terms.last_mut() {
                 *is_usable &=
                     !DISCOURAGED.iter().any(|status| text.trim().to_lowercase().starts_with(status));
             }
