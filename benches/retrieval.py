@@ -22,7 +22,7 @@ ENGINES = ["cbdt", *PEERS, "hnsw_rs"]
 PEER_SCRIPT = [sys.executable, str(Path(__file__).with_name("retrieval_engines.py"))]
 TARGET_RECALL = 0.99
 # Slow engines answer fewer queries: about this many seconds' worth per measurement.
-SECONDS_PER_PASS = 2.0
+SECONDS_PER_PASS = 1.0
 Result = dict[str, Any]
 
 
