@@ -66,10 +66,11 @@ def build(engine: str, vectors: Path, folder: Path, minutes: float) -> Result | 
     ours = (ROOT / f"indexer/src/index/{name}.rs" for name in ("build", "codes", "graph", "order"))
     builder = hashlib.sha256(b"".join(map(Path.read_bytes, ours))).hexdigest() if engine == "cbdt" else None
     known: Result = json.loads(record.read_text()) if record.exists() else {}
-    if not minutes and known.get("builder", "") != builder:
+    is_current = bool(known) and known.get("builder") == builder
+    if is_current and known["finished"]:
+        return known
+    if minutes <= (known["minutes"] if is_current else 0):
         return None
-    if known and known.get("builder") == builder and (known["finished"] or known["minutes"] >= minutes):
-        return known if known["finished"] else None
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     if engine == "cbdt":
