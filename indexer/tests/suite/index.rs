@@ -9,7 +9,9 @@ fn index_of(vectors: &[Vec<f32>], precision: Precision) -> (Index, tempfile::Tem
     let mut builder = IndexBuilder::new(vectors[0].len(), precision).unwrap();
     (0..).zip(vectors).for_each(|(id, vector)| builder.add(id, vector).unwrap());
     let folder = tempfile::tempdir().unwrap();
-    builder.write(folder.path().join("index")).unwrap();
+    // One thread builds the same graph every time.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    pool.install(|| builder.write(folder.path().join("index"))).unwrap();
     (Index::open(folder.path().join("index")).unwrap(), folder)
 }
 
