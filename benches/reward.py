@@ -55,17 +55,19 @@ def gains(data: Path, beam: int) -> Iterator[list[str]]:
     yield row("none", "", plain)
     strength = max((5, 8), key=lambda strength: run("dev", "oracle", "--reward", strength)[0])
     yield row("oracle", strength, run("test", "oracle", "--reward", strength))
+    yield row("oracle", "default", run("test", "oracle"))
     for name, flags in (("lexicon", lexicon), ("memory", memory)):
         yield row(name, "default", run("test", name, *flags))
 
 
 def terms(data: Path) -> Iterator[list[str]]:
-    """One glossary of all sentences' terms; each sentence is judged on its own."""
+    """With each sentence's own terms, and with one glossary of all sentences'. Each is judged on its own."""
     rows = [json.loads(line) for line in read_lines(data / "wmt25-terms/en-de.jsonl")]
     sources, references = (write_lines(WORK / f"terms.{side}", (row[side] for row in rows)) for side in ("en", "de"))
     glossary = write_lines(WORK / "terms.tsv", sorted({f"{a}\t{b}" for row in rows for a, b in row["proper"].items()}))
+    own = write_lines(WORK / "terms.words", (" ".join(row["proper"].values()) for row in rows))
     missed: list[tuple[int, str]] = []
-    for name, flags in (("plain", ()), ("glossary", ("--glossary", glossary))):
+    for name, flags in (("plain", ()), ("own", ("--words", own)), ("pooled", ("--glossary", glossary))):
         output = decode(sources, f"terms.{name}", "--beam-size", 5, *flags)
         lines = [line.lower() for line in read_lines(output)]
         due = [(number, term.lower()) for number, row in enumerate(rows) for term in row["proper"].values()]
@@ -78,9 +80,8 @@ def terms(data: Path) -> Iterator[list[str]]:
 def cost(data: Path) -> Iterator[list[str]]:
     """The glossary is the learned lexicon, padded with word pairs to 100,000 entries."""
     entries = read_lines(WORK / "lexicon.tsv")[1:]
-    entries += (
-        f"{a.split()[0]} {b.split()[0]}\t{a.split()[1]}\t1" for a, b in zip(entries[:], entries[::-1], strict=True)
-    )
+    words = [entry.split("\t") for entry in entries]
+    entries += (f"{a[0]} {b[0]}\t{a[1]} {b[1]}\t1" for a in words[::4] for b in words[:7])
     glossary = write_lines(WORK / "large.tsv", entries[:100_000])
     command = ("generate", data / "software/test.en", "--generator", GENERATOR, "--beam-size", 5, "-o", WORK / "cost")
     # A tiny λ does all of the reward's work but changes no output, so both sides decode the same tokens.

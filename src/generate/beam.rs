@@ -71,13 +71,12 @@ impl Search<'_> {
             if !path.is_finished() {
                 self.open.push(path);
             } else if rank < size {
-                self.finished.push((path.score() / path.len() as f32, path.hypothesis(translator)?));
+                self.finished.push((path.mean_score(), path.hypothesis(translator)?));
             }
         }
         self.finished.sort_by(|a, b| b.0.total_cmp(&a.0));
         self.finished.truncate(size);
-        let could_join =
-            |path: &Path| size > 1 && path.score() / path.len() as f32 > self.finished[size - 1].0;
+        let could_join = |path: &Path| size > 1 && path.mean_score() > self.finished[size - 1].0;
         if self.finished.len() == size && !self.open.iter().any(could_join) {
             self.open.clear();
         }

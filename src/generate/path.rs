@@ -65,6 +65,12 @@ impl<'a> Path<'a> {
         self.log_prob + self.progress.reward()
     }
 
+    /// What finished paths are ranked by: the log-probability per token, plus the reward per token
+    /// of the source. Dividing the reward by the path's own length would pay it to drop other words.
+    pub fn mean_score(&self) -> f32 {
+        self.log_prob / self.len() as f32 + self.progress.reward() / self.source.tokens.len() as f32
+    }
+
     /// Whether it is within a third of the length limit.
     fn is_overlong(&self) -> bool {
         3 * self.len() > 2 * self.limit()
