@@ -3,10 +3,13 @@
 //! AVX2 multiplies bytes into 16-bit sums, which overflow at full range. Instead of giving up a
 //! bit of every value, each matrix row is scaled so that no input can overflow the four weights
 //! that share a 16-bit lane. That is exact, and saves half of the widening instructions. Other
-//! CPUs multiply the same integers with their dot-product instructions, through `rten-gemm`.
+//! CPUs multiply the same integers with their dot-product instructions: AVX-512 VNNI here, and the
+//! rest through `rten-gemm`.
 
 #[cfg(target_arch = "x86_64")]
-mod avx2;
+mod panels;
+#[cfg(target_arch = "x86_64")]
+mod x86;
 
 use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
@@ -80,7 +83,7 @@ impl Outputs {
 
 enum Packed {
     #[cfg(target_arch = "x86_64")]
-    Avx2(avx2::Panels),
+    Panels(panels::Panels),
     Library(PackedBMatrix<i8>),
 }
 
@@ -95,9 +98,8 @@ impl Int8Matrix {
     /// Quantises and packs `weights`, which holds `inputs` values per output.
     pub fn new(weights: &[f32], inputs: usize, bias: Option<Vec<f32>>) -> Self {
         #[cfg(target_arch = "x86_64")]
-        if avx2::is_best() {
-            let pack = |codes: &[i8], width| Packed::Avx2(avx2::Panels::new(codes, width));
-            return Self::packed_by(weights, inputs, bias, pack);
+        if let Some(kernel) = x86::Kernel::available().next() {
+            return Self::packed_by(weights, inputs, bias, pack_for(kernel));
         }
         Self::packed_by(weights, inputs, bias, pack_for_library)
     }
@@ -144,7 +146,7 @@ impl Int8Matrix {
         }
         let packed = match &self.packed {
             #[cfg(target_arch = "x86_64")]
-            Packed::Avx2(panels) => return panels.multiply(codes, rows, &self.outputs),
+            Packed::Panels(panels) => return panels.multiply(codes, rows, &self.outputs),
             Packed::Library(packed) => GemmInputB::Packed(packed),
         };
         let mut sums = vec![0; rows.len() * outputs];
@@ -163,6 +165,11 @@ impl Int8Matrix {
         );
         values
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+fn pack_for(kernel: x86::Kernel) -> impl Fn(&[i8], usize) -> Packed {
+    move |codes, width| Packed::Panels(panels::Panels::new(kernel, codes, width))
 }
 
 fn pack_for_library(codes: &[i8], width: usize) -> Packed {
@@ -208,7 +215,7 @@ mod tests {
     use crate::{dot, random_values};
 
     #[test]
-    fn both_kernels_give_the_same_close_products_in_any_batch() {
+    fn all_kernels_give_the_same_close_products_in_any_batch() {
         for (count, inputs, outputs) in [(1, 5, 1), (7, 64, 17), (203, 300, 530), (6, 1100, 48)] {
             let (weights, bias) = (random_values(1, inputs * outputs), random_values(2, outputs));
             let rows = random_values(3, count * inputs);
@@ -216,6 +223,11 @@ mod tests {
             let library = Int8Matrix::packed_by(&weights, inputs, Some(bias.clone()), pack_for_library);
             let together = matrix.multiply(&rows);
             assert_eq!(together, library.multiply(&rows));
+            #[cfg(target_arch = "x86_64")]
+            for kernel in x86::Kernel::available() {
+                let matrix = Int8Matrix::packed_by(&weights, inputs, Some(bias.clone()), pack_for(kernel));
+                assert_eq!(together, matrix.multiply(&rows));
+            }
             for (row, products) in rows.chunks(inputs).zip(together.chunks(outputs)) {
                 assert_eq!(matrix.multiply(row), products);
                 for ((weights, bias), product) in weights.chunks(inputs).zip(&bias).zip(products) {
