@@ -29,6 +29,13 @@ impl<T: Hash + Eq + Clone> Distinct<T> {
         distinct
     }
 
+    /// Where in the list each item first is.
+    pub fn first_places(&self) -> Vec<usize> {
+        let mut firsts = vec![0; self.items.len()];
+        self.places.iter().enumerate().rev().for_each(|(place, &item)| firsts[item] = place);
+        firsts
+    }
+
     /// From one value per distinct item to one per place in the list.
     pub fn expand<V: Clone>(&self, values: &[V]) -> Vec<V> {
         self.places.iter().map(|&item| values[item].clone()).collect()

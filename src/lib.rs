@@ -28,10 +28,14 @@ pub mod input;
 pub mod metric;
 mod model;
 mod timings;
+pub mod tune;
 pub mod words;
 
 pub use cbdt_indexer::{Memory, Neighbour, Precision, Temperatures};
-pub use decode::{CaseBase, Decoder, Decoding, Sentence, ranking};
+pub use decode::{
+    CaseBase, Decoder, Decoding, Explanation, Mixing, ScoredCandidate, Sentence, Similarity, WeighedCase,
+    ranking,
+};
 pub use error::{Error, Result};
 pub use generate::{Beam, Generator, Hypothesis, Reward, Sampling, Strategy};
 pub use metric::Metric;

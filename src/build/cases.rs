@@ -12,6 +12,7 @@ pub(super) struct CaseMaker<'a> {
     pub pairs: &'a [Pair],
     pub metrics: &'a [Metric],
     pub encoder: &'a Encoder,
+    pub embeds_hypotheses: bool,
     pub timings: &'a Timings,
 }
 
@@ -20,8 +21,11 @@ impl CaseMaker<'_> {
         let rewarded = ids.par_iter().zip(drawn).map(|(&id, drawn)| self.rewarded(id, drawn));
         let mut cases: Vec<NewCase> = self.timings.time("rewards", || rewarded.collect());
 
-        let texts: Vec<Vec<_>> =
-            cases.iter().map(|case| case.hypotheses.iter().chain([&case.source]).collect()).collect();
+        let texts: Vec<Vec<_>> = (cases.iter())
+            .map(|case| {
+                case.hypotheses.iter().filter(|_| self.embeds_hypotheses).chain([&case.source]).collect()
+            })
+            .collect();
         let vectors = self.timings.time("embed", || self.encoder.embed_groups(&texts))?;
         for (case, mut vectors) in cases.iter_mut().zip(vectors) {
             case.source_vector = vectors.split_off(vectors.len() - self.encoder.dimension());

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cbdt_indexer::Generation;
+use cbdt_indexer::{Generation, ModelId};
 
 use crate::input::{Pair, TextFile};
 use crate::{Compute, Error, Generator, Languages, Result, Sampling};
@@ -11,7 +11,10 @@ use crate::{Compute, Error, Generator, Languages, Result, Sampling};
 #[derive(Clone, Debug)]
 pub enum Hypotheses {
     /// There are none: the memory holds only the pairs.
-    None,
+    None {
+        /// A translation model for the memory to name, so that decoding need not.
+        generator: Option<String>,
+    },
     /// Sampled from a translation model.
     Generated {
         /// A folder or a hub name.
@@ -31,7 +34,7 @@ pub enum Hypotheses {
 impl Hypotheses {
     pub(super) fn count(&self) -> usize {
         match self {
-            Self::None => 0,
+            Self::None { .. } => 0,
             Self::Generated { sampling, .. } => sampling.count,
             Self::Imported { count, .. } => *count,
         }
@@ -49,7 +52,7 @@ pub(super) struct Drawn {
 pub(super) type Draw<'a> = Box<dyn FnMut(&[u32]) -> Result<Vec<Drawn>> + 'a>;
 
 pub(super) enum Supply {
-    Nothing,
+    Nothing(Option<ModelId>),
     Generator(Box<Generator>, Sampling),
     File(TextFile, usize),
 }
@@ -62,7 +65,10 @@ impl Supply {
         compute: &Compute,
     ) -> Result<Self> {
         match hypotheses {
-            Hypotheses::None => Ok(Self::Nothing),
+            Hypotheses::None { generator } => {
+                let id = |model| Generator::load(model, languages, compute).map(|loaded| loaded.id().clone());
+                Ok(Self::Nothing(generator.as_deref().map(id).transpose()?))
+            }
             Hypotheses::Generated { model, sampling } => {
                 sampling.check()?;
                 Ok(Self::Generator(Box::new(Generator::load(model, languages, compute)?), *sampling))
@@ -81,8 +87,12 @@ impl Supply {
     }
 
     pub fn generation(&self) -> Option<Generation> {
-        let Self::Generator(generator, sampling) = self else { return None };
-        Some(Generation { model: generator.id().clone(), epsilon: sampling.epsilon, seed: sampling.seed })
+        let (model, sampling) = match self {
+            Self::Generator(generator, sampling) => (generator.id(), *sampling),
+            Self::Nothing(model) => (model.as_ref()?, Sampling::default()),
+            Self::File(..) => return None,
+        };
+        Some(Generation { model: model.clone(), epsilon: sampling.epsilon, seed: sampling.seed })
     }
 
     /// A hash of the imported hypotheses, or 0.
@@ -93,7 +103,7 @@ impl Supply {
     /// One pass over the corpus, giving at most `limit` hypotheses a pair.
     pub fn pass<'a>(&'a mut self, pairs: &'a [Pair], limit: usize) -> Result<Draw<'a>> {
         Ok(match self {
-            Self::Nothing => Box::new(|ids| Ok(ids.iter().map(|_| Drawn::default()).collect())),
+            Self::Nothing(_) => Box::new(|ids| Ok(ids.iter().map(|_| Drawn::default()).collect())),
             Self::Generator(generator, sampling) => Box::new(move |ids| {
                 let sources: Vec<_> = ids.iter().map(|&id| &pairs[id as usize].source).collect();
                 let samples = generator

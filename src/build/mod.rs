@@ -14,7 +14,9 @@ pub use self::hypotheses::Hypotheses;
 use self::hypotheses::Supply;
 use crate::distinct::Distinct;
 use crate::input::{Pair, corpus};
-use crate::{Compute, Encoder, Error, Generator, Languages, Memory, Metric, Precision, Result, Timings};
+use crate::{
+    Compute, Encoder, Error, Generator, Languages, Memory, Metric, Precision, Result, Similarity, Timings,
+};
 
 /// Each thread works on about this many hypotheses at a time, which bounds the RAM.
 const HYPOTHESES_PER_THREAD: usize = 8192;
@@ -34,6 +36,8 @@ pub struct Recipe {
     pub languages: Languages,
     /// Each hypothesis gets a reward by each of these.
     pub metrics: Vec<Metric>,
+    /// What decoding will compare hypotheses by. chrF needs no vectors of them, so none are made.
+    pub similarity: Similarity,
     /// How the models run. An exact build also stores f32 vectors.
     pub compute: Compute,
 }
@@ -90,13 +94,16 @@ pub fn build(
     let encoder = timings.time("load", || Encoder::load(&recipe.encoder, &recipe.compute))?;
     let metrics =
         Distinct::of(recipe.metrics.iter().copied().filter(|_| recipe.hypotheses.count() > 0)).items;
-    let maker = CaseMaker { pairs, metrics: &metrics, encoder: &encoder, timings };
+    let embeds_hypotheses = recipe.similarity == Similarity::Embedding && recipe.hypotheses.count() > 0;
+    let maker = CaseMaker { pairs, metrics: &metrics, encoder: &encoder, embeds_hypotheses, timings };
 
     let input = xxh3_64_with_seed(&supply.checksum().to_le_bytes(), corpus::checksum(pairs));
     let mut writer =
         MemoryWriter::open(folder, settings(recipe, &supply, &maker), pairs.len(), input.into())?;
     if writer.needs_basis() {
-        report(Event::FittingBasis);
+        if usable.len() >= BASIS_MIN_PAIRS {
+            report(Event::FittingBasis);
+        }
         writer.publish_basis(timings.time("basis", || fit_basis(&usable, &mut supply, pairs, &encoder))?)?;
     }
     write_shards(&writer, &usable, &mut supply, &maker, &mut report)?;
@@ -117,10 +124,10 @@ fn settings(recipe: &Recipe, supply: &Supply, maker: &CaseMaker) -> Settings {
         target_language: recipe.languages.target.clone(),
         hypotheses_per_case: Some(recipe.hypotheses.count()),
         metrics: maker.metrics.iter().map(|metric| metric.name().to_owned()).collect(),
-        hypothesis_vectors: match (supply, precision) {
-            (Supply::Nothing, _) => VectorEncoding::None,
-            (_, Precision::Exact) => VectorEncoding::F32,
-            (_, Precision::Fast) => VectorEncoding::Codes,
+        hypothesis_vectors: match precision {
+            _ if !maker.embeds_hypotheses => VectorEncoding::None,
+            Precision::Exact => VectorEncoding::F32,
+            Precision::Fast => VectorEncoding::Codes,
         },
     }
 }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use cbdt::build::{Event, Hypotheses, Recipe, build};
 use cbdt::input::read_parallel;
-use cbdt::{Encoder, Metric, Timings};
+use cbdt::{Encoder, Metric, Similarity, Timings};
 use clap::Args;
 use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 
@@ -31,7 +31,7 @@ pub struct Build {
     /// The memory's folder: new, empty, or left by the same build
     #[arg(long, value_name = "MEMORY")]
     out: PathBuf,
-    /// Hypotheses per pair; 0 stores only the pairs, which is enough for search and --memory-words
+    /// Hypotheses per pair; 0 stores only the pairs, which is enough for tm, mbr-tm and --memory-words
     #[arg(short = 'H', value_name = "H", default_value_t = 256)]
     hypotheses_per_pair: usize,
     /// The translation model to sample from: a hub name or a folder
@@ -46,6 +46,9 @@ pub struct Build {
     /// The metric of the rewards; may be repeated
     #[arg(long, value_enum, default_value = "chrf")]
     metric: Vec<Metric>,
+    /// What cbdt will compare candidates and hypotheses by; chrf stores no vectors of hypotheses
+    #[arg(long, value_enum, default_value_t)]
+    similarity: Similarity,
     #[command(flatten)]
     sampling: SamplingFlags,
     #[command(flatten)]
@@ -58,15 +61,8 @@ impl Build {
         let pairs = read_parallel(&self.source, &self.reference)?;
         let count = self.hypotheses_per_pair;
         let hypotheses = match (self.generator, self.hypotheses) {
-            (generator, None) if count == 0 => {
-                if generator.is_some() {
-                    note("-H 0 uses no generator, so the memory names none; give it again when translating");
-                }
-                Hypotheses::None
-            }
-            (Some(model), _) => {
-                Hypotheses::Generated { model, sampling: self.sampling.sampling(Some(count)) }
-            }
+            (generator, None) if count == 0 => Hypotheses::None { generator },
+            (Some(model), _) => Hypotheses::Generated { model, sampling: self.sampling.sampling(count) },
             (None, Some(path)) => Hypotheses::Imported { path, count },
             (None, None) => bail!("give --generator MODEL (such as google-t5/t5-small) or --hypotheses FILE"),
         };
@@ -75,6 +71,7 @@ impl Build {
             encoder: self.encoder,
             languages: self.sampling.languages.or_those_of(None),
             metrics: self.metric,
+            similarity: self.similarity,
             compute: self.compute.compute(),
         };
         let mut progress = Progress::default();

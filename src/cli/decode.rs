@@ -52,7 +52,13 @@ impl Decode {
         let memory = self.memory.open()?;
         let inputs =
             [&self.candidates, &self.source, &self.lprobs, &self.memory.memory].map(Option::as_deref);
-        let selection = self.decoding.prepare(count, memory.as_ref(), &self.output, &inputs)?;
+        let selection = self.decoding.prepare(
+            &self.decoding.settings.read()?,
+            count,
+            memory.as_ref(),
+            &self.output,
+            &inputs,
+        )?;
         let decoder = selection.decoding.decoder;
         if decoder.uses_memory() && sources.is_none() {
             return Err(decoder.needs("the sources (-s FILE)").into());

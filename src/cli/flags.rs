@@ -121,8 +121,8 @@ pub struct SamplingFlags {
 }
 
 impl SamplingFlags {
-    pub fn sampling(&self, count: Option<usize>) -> Sampling {
-        Sampling { count: count.unwrap_or(Sampling::default().count), epsilon: self.epsilon, seed: self.seed }
+    pub fn sampling(&self, count: usize) -> Sampling {
+        Sampling { count, epsilon: self.epsilon, seed: self.seed }
     }
 }
 

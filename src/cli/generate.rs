@@ -41,12 +41,7 @@ impl Generate {
     pub fn run(self, timings: &Timings) -> Result<()> {
         let (strategy, compute) = (self.generation.strategy(Some(self.n))?, self.compute.compute());
         let sources = TextFile::open(self.sources.as_deref())?;
-        let inputs: Vec<_> = self
-            .generation
-            .reward
-            .inputs()
-            .chain([self.sources.as_deref(), self.memory.memory.as_deref()])
-            .collect();
+        let inputs = self.generation.reward.inputs_with(&[&self.sources, &self.memory.memory]);
         let mut output = self.output.create(&inputs)?;
         let mut lprobs =
             self.lprobs.as_deref().map(|path| Output::create(Some(path), &inputs)).transpose()?;

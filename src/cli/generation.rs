@@ -1,8 +1,10 @@
 //! Making hypotheses, for `generate` and `translate`.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use cbdt::input::TextFile;
-use cbdt::{Beam, CaseBase, Compute, Error, Generator, Hypothesis, Memory, Strategy, Timings};
+use cbdt::{
+    Beam, CaseBase, Compute, Error, Generator, Hypothesis, Memory, Sampling, Sentence, Strategy, Timings,
+};
 use clap::{Args, ValueEnum};
 use rayon::prelude::*;
 
@@ -41,16 +43,23 @@ pub struct GenerationFlags {
 pub struct Job {
     generator: Generator,
     strategy: Strategy,
-    predictor: Predictor,
+    pub predictor: Predictor,
     sources: Vec<String>,
 }
 
 impl GenerationFlags {
     /// With no `count`, as many hypotheses as there usually are: the paper's N, or the whole beam.
     pub fn strategy(&self, count: Option<usize>) -> Result<Strategy> {
+        self.strategy_or(count, Sampling::default().count)
+    }
+
+    /// With no `count`, the `usual` number of samples or the whole beam.
+    pub fn strategy_or(&self, count: Option<usize>, usual: usize) -> Result<Strategy> {
         let strategy = match (self.method, self.beam_size) {
             (Some(Method::Eps), Some(_)) => bail!("--beam-size is for --sampling beam"),
-            (Some(Method::Eps) | None, None) => Strategy::Sample(self.sampling.sampling(count)),
+            (Some(Method::Eps) | None, None) => {
+                Strategy::Sample(self.sampling.sampling(count.unwrap_or(usual)))
+            }
             (_, size) => {
                 let size = size.unwrap_or(5);
                 Strategy::Search(Beam { size, count: count.unwrap_or(size) })
@@ -71,6 +80,10 @@ impl GenerationFlags {
     ) -> Result<Job> {
         let languages = self.sampling.languages.or_those_of(memory);
         memory.map(|memory| languages.check_same(&languages_of(memory))).transpose()?;
+        ensure!(
+            memory.is_some() || !self.reward.memory_words,
+            "the settings ask for the words of a --memory"
+        );
         let predictor = self.reward.read(file.line_count(), &languages, timings)?;
         let model = (self.generator.clone())
             .or_else(|| Some(memory?.manifest().settings.generator.as_ref()?.model.pinned_name()))
@@ -114,7 +127,7 @@ pub fn note_generator(generator: &Generator) {
 impl Job {
     /// Passes on a few sources at a time: the first one's index, the sources and their hypotheses.
     pub fn run(
-        self,
+        &self,
         cases: Option<&CaseBase>,
         timings: &Timings,
         mut consume: impl FnMut(usize, &[String], Vec<Vec<Hypothesis>>) -> Result<()>,
@@ -129,4 +142,18 @@ impl Job {
         note_generator(&self.generator);
         Ok(())
     }
+
+    /// All sources with their hypotheses.
+    pub fn sentences(&self, cases: Option<&CaseBase>, timings: &Timings) -> Result<Vec<Sentence>> {
+        let mut all = Vec::new();
+        self.run(cases, timings, |_, sources, hypotheses| {
+            all.extend(as_sentences(sources, hypotheses));
+            Ok(())
+        })?;
+        Ok(all)
+    }
+}
+
+pub fn as_sentences(sources: &[String], hypotheses: Vec<Vec<Hypothesis>>) -> Vec<Sentence> {
+    sources.iter().zip(hypotheses).map(|(source, made)| Sentence::generated(source, made)).collect()
 }

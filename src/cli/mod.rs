@@ -4,20 +4,23 @@ mod build;
 mod decode;
 mod demo;
 mod embed;
+mod explain;
 mod flags;
 mod generate;
 mod generation;
-mod heat_map;
 mod index;
 mod inspect;
 mod lexicon;
 mod output;
+mod plot;
 mod reward;
 mod score;
 mod search;
 mod selection;
+mod settings;
 mod simulate;
 mod translate;
+mod tune;
 
 use std::io::Write;
 use std::num::NonZeroUsize;
@@ -51,6 +54,8 @@ enum Command {
     Translate(translate::Translate),
     Generate(generate::Generate),
     Decode(decode::Decode),
+    Tune(tune::Tune),
+    Explain(explain::Explain),
     Score(score::Score),
     Search(search::Search),
     Embed(embed::Embed),
@@ -89,6 +94,8 @@ impl Command {
             Self::Translate(command) => command.run(timings),
             Self::Generate(command) => command.run(timings),
             Self::Decode(command) => command.run(timings),
+            Self::Tune(command) => command.run(timings),
+            Self::Explain(command) => command.run(timings),
             Self::Score(command) => command.run(timings),
             Self::Search(command) => command.run(timings),
             Self::Embed(command) => command.run(timings),

@@ -9,6 +9,7 @@ use cbdt::{CaseBase, Languages, Reward, Timings};
 use clap::Args;
 
 use super::output::note;
+use super::settings::Settings;
 
 #[derive(Args)]
 #[command(next_help_heading = "Word reward")]
@@ -24,7 +25,7 @@ pub struct RewardFlags {
     pub memory_words: bool,
     /// How much to add to the log-probability of each piece of those words [default: 5]
     #[arg(long, value_name = "λ")]
-    reward: Option<f32>,
+    pub reward: Option<f32>,
     /// Go on rewarding a word after it has been produced, as the paper does; words may loop
     #[arg(long)]
     reward_repeats: bool,
@@ -39,8 +40,25 @@ pub struct Predictor {
 }
 
 impl RewardFlags {
-    pub fn inputs(&self) -> impl Iterator<Item = Option<&Path>> {
-        self.glossary.iter().chain(&self.words).map(|path| Some(path.as_path()))
+    /// The files that these flags name, and `others`.
+    pub fn inputs_with<'a>(&'a self, others: &[&'a Option<PathBuf>]) -> Vec<Option<&'a Path>> {
+        let others = others.iter().copied().flatten();
+        self.glossary.iter().chain(&self.words).chain(others).map(|path| Some(path.as_path())).collect()
+    }
+
+    fn has_words(&self) -> bool {
+        self.memory_words || !self.inputs_with(&[]).is_empty()
+    }
+
+    pub fn default_to_memory_words(&mut self) {
+        self.memory_words |= !self.has_words();
+    }
+
+    /// Takes from tuned `settings` what the flags leave open. A reward of 0 was tuned for other
+    /// words than those that the flags now ask for, so it does not silence them.
+    pub fn fill_from(&mut self, settings: &Settings) {
+        self.reward = self.reward.or(settings.reward.filter(|&reward| reward != 0.0));
+        self.memory_words |= settings.memory_words;
     }
 
     pub fn read(&self, sources: usize, languages: &Languages, timings: &Timings) -> Result<Predictor> {
@@ -50,9 +68,8 @@ impl RewardFlags {
             repeats: self.reward_repeats,
         };
         settings.check(0)?;
-        let has_words = self.memory_words || self.inputs().next().is_some();
         ensure!(
-            has_words || self.reward.unwrap_or(0.0) == 0.0,
+            self.has_words() || self.reward.unwrap_or(0.0) == 0.0,
             "--reward needs --glossary, --words or --memory-words"
         );
         let mut lines = Vec::new();
@@ -77,7 +94,7 @@ impl Predictor {
         cases: Option<&CaseBase>,
         timings: &Timings,
     ) -> Result<Vec<WordSet>> {
-        let mut sets = match cases.filter(|_| self.memory_words) {
+        let mut sets = match cases.filter(|_| self.memory_words && self.settings.strength > 0.0) {
             Some(cases) => words::from_nearest_cases(cases, sources, timings)?,
             None => vec![WordSet::new(); sources.len()],
         };
@@ -102,6 +119,10 @@ impl Predictor {
                 number + 1
             ));
         }
+    }
+
+    pub fn set_strength(&mut self, strength: f32) {
+        self.settings.strength = strength;
     }
 
     pub fn reward<'a>(&self, words: &'a [WordSet]) -> Reward<'a> {

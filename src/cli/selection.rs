@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cbdt::input::TextFile;
-use cbdt::{CaseBase, Decoder, Decoding, Memory, Metric, Sentence, Temperatures, Timings, ranking};
+use cbdt::{CaseBase, Decoder, Decoding, Memory, Sentence, Timings, ranking};
 use clap::Args;
 use serde::Serialize;
 
 use super::flags::{Format, OutputFlags};
 use super::output::{Output, note_encoder};
+use super::settings::{Settings, SettingsFlags};
 
 /// Opens a file that need not be given.
 pub fn open(path: Option<&Path>) -> Result<Option<TextFile>> {
@@ -21,27 +22,11 @@ pub fn open(path: Option<&Path>) -> Result<Option<TextFile>> {
 #[derive(Args)]
 #[command(next_help_heading = "Choosing")]
 pub struct DecodingFlags {
-    /// The rule for choosing [default: mbr-cbdt with a memory of hypotheses, else mbr]
-    #[arg(long, value_enum)]
-    decoder: Option<Decoder>,
+    #[command(flatten)]
+    pub settings: SettingsFlags,
     /// The true references for oracle; for mbr, pseudo-references, the same number for each source
     #[arg(short, long, value_name = "FILE")]
     references: Option<PathBuf>,
-    /// The utility, and the rewards to use
-    #[arg(long, value_enum, default_value = "chrf")]
-    metric: Metric,
-    /// Cases to retrieve
-    #[arg(short, default_value_t = 256)]
-    k: usize,
-    /// The temperature over the cases
-    #[arg(long, default_value_t = Temperatures::default().source)]
-    tau_x: f32,
-    /// The temperature over one case's hypotheses
-    #[arg(long, default_value_t = Temperatures::default().hypothesis)]
-    tau_y: f32,
-    /// The memory's share of a combined score
-    #[arg(long, default_value_t = 0.5)]
-    mix: f64,
     /// Write this many candidates per source, best first
     #[arg(long, default_value = "1")]
     nbest: NonZeroUsize,
@@ -51,21 +36,14 @@ impl DecodingFlags {
     /// Checks all that can be checked for `count` sources without loading a model.
     pub fn prepare(
         &self,
+        settings: &Settings,
         count: usize,
         memory: Option<&Memory>,
         output: &OutputFlags,
         inputs: &[Option<&Path>],
     ) -> Result<Selection> {
-        let has_hypotheses = memory.is_some_and(|memory| memory.manifest().counts.hypotheses > 0);
-        let decoder = self.decoder.unwrap_or(if has_hypotheses { Decoder::MbrCbdt } else { Decoder::Mbr });
-        let temperatures = Temperatures { source: self.tau_x, hypothesis: self.tau_y };
-        let decoding = Decoding { decoder, metric: self.metric, k: self.k, temperatures, mix: self.mix };
-        decoding.check()?;
-        if decoder.uses_memory() {
-            let memory =
-                memory.filter(|_| has_hypotheses).ok_or(decoder.needs("a --memory with hypotheses"))?;
-            memory.metric_number(self.metric.name())?;
-        }
+        let decoding = settings.decoding(memory)?;
+        let decoder = decoding.decoder;
         let references = open(self.references.as_deref())?;
         let references_each = match (&references, decoder) {
             (None, Decoder::Oracle) => return Err(decoder.needs("the references (-r FILE)").into()),
@@ -73,8 +51,12 @@ impl DecodingFlags {
             (Some(file), _) => file.line_count().div_ceil(count.max(1)).max(1),
         };
         references.iter().try_for_each(|file| file.expect_lines(count, references_each, "sources"))?;
-        let (format, output) =
-            (output.format, output.create(&[inputs, &[self.references.as_deref()]].concat())?);
+        let (format, output) = (
+            output.format,
+            output.create(
+                &[inputs, &[self.references.as_deref(), self.settings.settings_file.as_deref()]].concat(),
+            )?,
+        );
         Ok(Selection { decoding, references, references_each, nbest: self.nbest.get(), output, format })
     }
 }

@@ -13,8 +13,8 @@ use serde::Serialize;
 
 use super::flags::{ComputeFlags, Format, LanguageFlags, OutputFlags};
 use super::generation::{checked_sources, note_generator};
-use super::heat_map;
 use super::output::Output;
+use super::plot::{Axis, Square, heat_map};
 
 const RESAMPLES: usize = 1000;
 const SIGNIFICANCE: f64 = 0.01;
@@ -64,16 +64,16 @@ pub struct Simulate {
 
 /// One word set's result, against decoding without the reward.
 #[derive(Serialize)]
-pub struct Cell {
+struct Cell {
     precision: u8,
     recall: u8,
     actual_precision: f64,
     actual_recall: f64,
-    pub score: f64,
+    score: f64,
     #[serde(flatten)]
-    pub comparison: Comparison,
+    comparison: Comparison,
     /// Whether it is better, at p < 0.01.
-    pub significant: bool,
+    significant: bool,
 }
 
 impl Simulate {
@@ -124,7 +124,7 @@ impl Simulate {
                 plain.score()
             )?;
         }
-        let mut measure = |precision: u8, recall: u8| -> Result<Cell> {
+        let mut measure = |precision: u8, recall: u8| -> Result<Square> {
             let words =
                 degrade(&pairs, &lexicon, f64::from(precision) / 100.0, f64::from(recall) / 100.0, self.seed);
             let tally = decode(&words.sets)?;
@@ -142,11 +142,11 @@ impl Simulate {
                 Format::Json => output.json_line(&cell)?,
             }
             output.flush()?;
-            Ok(cell)
+            Ok(Square { score, gain: difference, significant })
         };
         let oracle = measure(100, 100)?;
         let row = |&recall: &u8| self.levels.iter().map(|&precision| measure(precision, recall)).collect();
-        let cells: Vec<Vec<Cell>> = self.levels.iter().map(row).collect::<Result<_>>()?;
+        let squares: Vec<Vec<Square>> = self.levels.iter().map(row).collect::<Result<_>>()?;
 
         let title = format!(
             "{} at λ = {}: {:.1} without reward, {:.1} with the oracle set",
@@ -155,7 +155,9 @@ impl Simulate {
             plain.score(),
             oracle.score
         );
-        heat_map::write(&mut plot, &title, &self.levels, &cells)?;
+        let titles = [&title, "Within the black border, the gain is significant at p &lt; 0.01"];
+        let [x, y] = ["precision (%)", "recall (%)"].map(|name| Axis::new(name, &self.levels));
+        heat_map(&mut plot, titles, &x, &y, &squares)?;
         note_generator(&generator);
         plot.finish().and(output.finish())
     }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use cbdt::Timings;
 use cbdt::input::TextFile;
-use cbdt::{Sentence, Timings};
 use clap::Args;
 
 use super::flags::{ComputeFlags, MemoryFlags, OutputFlags};
-use super::generation::GenerationFlags;
+use super::generation::{GenerationFlags, as_sentences};
 use super::selection::DecodingFlags;
 
 /// Generate N candidates for each source and choose the best
@@ -33,30 +33,20 @@ pub struct Translate {
 }
 
 impl Translate {
-    pub fn run(self, timings: &Timings) -> Result<()> {
+    pub fn run(mut self, timings: &Timings) -> Result<()> {
+        let settings = self.decoding.settings.read()?;
+        self.generation.reward.fill_from(&settings);
         let (strategy, compute) = (self.generation.strategy(self.n)?, self.compute.compute());
         let (sources, memory) = (TextFile::open(self.sources.as_deref())?, self.memory.open()?);
-        let inputs: Vec<_> = self
-            .generation
-            .reward
-            .inputs()
-            .chain([self.sources.as_deref(), self.memory.memory.as_deref()])
-            .collect();
+        let inputs = self.generation.reward.inputs_with(&[&self.sources, &self.memory.memory]);
         let selection =
-            self.decoding.prepare(sources.line_count(), memory.as_ref(), &self.output, &inputs)?;
+            self.decoding.prepare(&settings, sources.line_count(), memory.as_ref(), &self.output, &inputs)?;
         let job = self.generation.prepare(sources, strategy, memory.as_ref(), &compute, timings)?;
         let is_searched = selection.decoding.decoder.uses_memory() || self.generation.reward.memory_words;
         let cases = self.memory.load(memory.filter(|_| is_searched), &compute, timings)?;
         selection.run(cases.as_ref(), timings, |select| {
             job.run(cases.as_ref(), timings, |first, sources, hypotheses| {
-                select(
-                    first,
-                    sources
-                        .iter()
-                        .zip(hypotheses)
-                        .map(|(source, made)| Sentence::generated(source, made))
-                        .collect(),
-                )
+                select(first, as_sentences(sources, hypotheses))
             })
         })
     }

@@ -1,53 +1,24 @@
 //! The decoders. Each only combines scores that are computed elsewhere.
 
 mod cases;
+mod decoder;
+mod evidence;
+mod explain;
+mod mixing;
 
-pub use cases::CaseBase;
-use cbdt_indexer::Temperatures;
+use cbdt_indexer::{Temperatures, VectorEncoding, case_weights};
 use rayon::prelude::*;
 
+pub use self::cases::CaseBase;
+pub use self::decoder::{Decoder, Mixing, Similarity};
+pub(crate) use self::evidence::{Evidence, Measure};
+pub use self::explain::{Explanation, ScoredCandidate, WeighedCase};
 use crate::error::require;
-use crate::{Error, Hypothesis, MAX_CANDIDATES, Metric, Result, Timings};
+use crate::input::TextFile;
+use crate::{Error, Hypothesis, MAX_CANDIDATES, Memory, Metric, Neighbour, Result, Timings};
 
-/// Scores that differ by less than this share of their size are equal but for rounding.
-const ROUNDING: f64 = 1e-6;
 /// A lower temperature would overflow the logits.
 const MIN_TEMPERATURE: f32 = 1e-6;
-
-/// A rule for choosing among candidates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub enum Decoder {
-    /// The generator's log-probability
-    Map,
-    /// The mean utility against the other candidates, or against given pseudo-references
-    Mbr,
-    /// The rewards of similar hypotheses in the nearest cases
-    Cbdt,
-    /// The rewards of identical hypotheses in the nearest cases
-    CbdtNaive,
-    /// The sum of mbr and cbdt, each scaled from 0 to 1
-    MbrCbdt,
-    /// The utility against the true reference
-    Oracle,
-}
-
-impl Decoder {
-    /// Whether it needs a memory, and the sources to search it with.
-    pub fn uses_memory(self) -> bool {
-        matches!(self, Self::Cbdt | Self::CbdtNaive | Self::MbrCbdt)
-    }
-
-    /// The error for a `missing` input.
-    pub fn needs(self, missing: &'static str) -> Error {
-        Error::Needs { user: format!("the decoder {self}"), missing }
-    }
-}
-
-impl std::fmt::Display for Decoder {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.pad(clap::ValueEnum::to_possible_value(self).unwrap_or_else(|| "".into()).get_name())
-    }
-}
 
 /// One source with its candidates. What the decoder does not use may be left empty.
 #[derive(Clone, Debug, Default)]
@@ -68,6 +39,14 @@ impl Sentence {
         let (candidates, log_probs) = hypotheses.into_iter().map(|made| (made.text, made.log_prob)).unzip();
         Self { source: source.into(), candidates, log_probs, references: Vec::new() }
     }
+
+    /// Each of `sources` with its `count` consecutive lines of `candidates`.
+    pub fn read_all(sources: Vec<String>, candidates: &mut TextFile, count: usize) -> Result<Vec<Self>> {
+        candidates.expect_lines(sources.len(), count, "sources")?;
+        let mut lines = candidates.lines()?;
+        let read = |source| Ok(Self { source, candidates: lines.take_exactly(count)?, ..Self::default() });
+        sources.into_iter().map(read).collect()
+    }
 }
 
 /// A decoder with its settings.
@@ -77,18 +56,48 @@ pub struct Decoding {
     pub decoder: Decoder,
     /// The utility, and the rewards to use.
     pub metric: Metric,
+    /// How CBDT compares candidates with hypotheses.
+    pub similarity: Similarity,
     /// How many cases are retrieved.
     pub k: usize,
     /// τ_X and τ_Y.
     pub temperatures: Temperatures,
-    /// The memory's share of a combined score, from 0 to 1. At 0.5 it is the plain sum.
+    /// The memory's share of a combined score, from 0 to 1. At 0.5, fixed mixing is the plain sum.
     pub mix: f64,
+    /// Whether that share depends on the sentence.
+    pub mixing: Mixing,
 }
 
 impl Decoding {
-    /// `decoder` with the paper's settings.
+    /// `decoder` with its usual settings, which for the paper's decoders are the paper's.
     pub fn new(decoder: Decoder) -> Self {
-        Self { decoder, metric: Metric::Chrf, k: 256, temperatures: Temperatures::default(), mix: 0.5 }
+        Self::with(decoder, Similarity::default())
+    }
+
+    /// `decoder` with the usual settings for `similarity`. Ours were chosen on dev data.
+    pub fn with(decoder: Decoder, similarity: Similarity) -> Self {
+        let Temperatures { source, hypothesis } = Temperatures::default();
+        let (k, source, hypothesis, mix, mixing) = match (decoder.without_mbr(), similarity) {
+            (Decoder::Tm, _) => (32, 0.05, hypothesis, 0.6, Mixing::Adaptive),
+            (Decoder::Cbdt, Similarity::Chrf) => (64, source, 0.03, 0.5, Mixing::Fixed),
+            _ => (256, source, hypothesis, 0.5, Mixing::Fixed),
+        };
+        let temperatures = Temperatures { source, hypothesis };
+        Self { decoder, metric: Metric::Chrf, similarity, k, temperatures, mix, mixing }
+    }
+
+    /// The combined decoder that uses all that `memory` stores.
+    pub fn suiting(memory: &Memory) -> Self {
+        let decoder = if memory.manifest().counts.hypotheses > 0 { Decoder::MbrCbdt } else { Decoder::MbrTm };
+        Self::with(decoder, if has_vectors(memory) { Similarity::Embedding } else { Similarity::Chrf })
+    }
+
+    /// The decoder's name, with `/chrf` if it uses that similarity.
+    pub fn name(&self) -> String {
+        match self.measure() {
+            Some(Measure::Likeness(Similarity::Chrf)) => format!("{}/{}", self.decoder, self.similarity),
+            _ => self.decoder.to_string(),
+        }
     }
 
     /// Refuses settings that are out of range.
@@ -105,33 +114,71 @@ impl Decoding {
         require((0.0..=1.0).contains(&self.mix), "mix", "from 0 to 1", self.mix)
     }
 
+    /// Refuses a memory that lacks what this decoding reads.
+    pub fn check_memory(&self, memory: Option<&Memory>) -> Result<()> {
+        let Some(measure) = self.measure() else { return Ok(()) };
+        let memory = memory.ok_or_else(|| self.decoder.needs("a --memory"))?;
+        if self.decoder.uses_hypotheses() {
+            if memory.manifest().counts.hypotheses == 0 {
+                return Err(self.decoder.needs("a --memory with hypotheses; tm and mbr-tm need none"));
+            }
+            memory.metric_number(self.metric.name())?;
+        }
+        if measure == Measure::Likeness(Similarity::Embedding) && !has_vectors(memory) {
+            let missing = "the hypotheses' vectors, which a memory built with --similarity chrf lacks";
+            return Err(Error::Needs { user: "--similarity embedding".into(), missing });
+        }
+        Ok(())
+    }
+
     /// The score of every candidate of every sentence. Higher is better.
     pub fn scores(
         &self,
         sentences: &[Sentence],
-        cases: Option<&CaseBase>,
+        base: Option<&CaseBase>,
         timings: &Timings,
     ) -> Result<Vec<Vec<f64>>> {
-        self.check()?;
-        sentences.iter().try_for_each(|sentence| self.check_sentence(sentence))?;
-        let cases = || cases.ok_or_else(|| self.decoder.needs("a memory"));
-        let mbr = || {
-            timings
-                .time("mbr", || sentences.par_iter().map(|sentence| self.mbr(sentence)).collect::<Vec<_>>())
-        };
-        Ok(match self.decoder {
-            Decoder::Map => sentences
-                .iter()
-                .map(|sentence| sentence.log_probs.iter().map(|&p| p.into()).collect())
-                .collect(),
-            Decoder::Mbr | Decoder::Oracle => mbr(),
-            Decoder::Cbdt => cases()?.cbdt(sentences, self, timings)?,
-            Decoder::CbdtNaive => cases()?.cbdt_naive(sentences, self, timings)?,
-            Decoder::MbrCbdt => {
-                let cbdt = cases()?.cbdt(sentences, self, timings)?;
-                mbr().iter().zip(&cbdt).map(|(mbr, cbdt)| self.mixed(mbr, cbdt)).collect()
+        self.check_inputs(sentences, base)?;
+        let mbr: Vec<Vec<f64>> = match self.decoder {
+            Decoder::Map => {
+                return Ok(sentences
+                    .iter()
+                    .map(|own| own.log_probs.iter().map(|&p| p.into()).collect())
+                    .collect());
             }
+            decoder if decoder.uses_memory() && !decoder.is_combined() => vec![Vec::new(); sentences.len()],
+            _ => timings.time("mbr", || sentences.par_iter().map(|sentence| self.mbr(sentence)).collect()),
+        };
+        let Some((measure, base)) = self.measure().zip(base) else { return Ok(mbr) };
+        let sources: Vec<_> = sentences.iter().map(|sentence| &sentence.source).collect();
+        let found = base.search(&sources, self.k, timings)?;
+        base.weigh(sentences, &found, (measure, self.metric), timings, |number, evidence| {
+            Ok(self.combine(&mbr[number], &evidence.scores(self)?, evidence.cases).0)
         })
+    }
+
+    /// How a case values candidates, if the decoder uses cases.
+    pub(crate) fn measure(&self) -> Option<Measure> {
+        match self.decoder.without_mbr() {
+            Decoder::Tm => Some(Measure::Reference),
+            Decoder::Cbdt => Some(Measure::Likeness(self.similarity)),
+            Decoder::CbdtNaive => Some(Measure::Identity),
+            _ => None,
+        }
+    }
+
+    /// The weight of each case's values.
+    pub(crate) fn weights(&self, cases: &[Neighbour]) -> Vec<f64> {
+        match self.decoder {
+            Decoder::CbdtNaive => cases.iter().map(|case| case.similarity.max(0.0).into()).collect(),
+            _ => case_weights(cases, self.temperatures.source),
+        }
+    }
+
+    fn check_inputs(&self, sentences: &[Sentence], base: Option<&CaseBase>) -> Result<()> {
+        self.check()?;
+        self.check_memory(base.map(CaseBase::memory))?;
+        sentences.iter().try_for_each(|sentence| self.check_sentence(sentence))
     }
 
     fn check_sentence(&self, sentence: &Sentence) -> Result<()> {
@@ -150,21 +197,10 @@ impl Decoding {
             false => self.metric.expected(&sentence.candidates, &sentence.references),
         }
     }
-
-    fn mixed(&self, mbr: &[f64], memory: &[f64]) -> Vec<f64> {
-        min_max(mbr)
-            .zip(min_max(memory))
-            .map(|(mbr, memory)| 2.0 * ((1.0 - self.mix) * mbr + self.mix * memory))
-            .collect()
-    }
 }
 
-/// Scales scores to run from 0 to 1, or to 0 if they are all the same.
-fn min_max(scores: &[f64]) -> impl Iterator<Item = f64> {
-    let (low, high) =
-        scores.iter().fold((f64::MAX, f64::MIN), |(low, high), &score| (low.min(score), high.max(score)));
-    let is_flat = high - low <= ROUNDING * high.abs();
-    scores.iter().map(move |score| if is_flat { 0.0 } else { (score - low) / (high - low) })
+pub(crate) fn has_vectors(memory: &Memory) -> bool {
+    memory.manifest().settings.hypothesis_vectors != VectorEncoding::None
 }
 
 /// The candidates' indices, best score first. Ties go to the lowest index.

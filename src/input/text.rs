@@ -34,6 +34,15 @@ impl TextFile {
             Some(path) if path.is_file() => (path, File::open(path)),
             Some(path) => (path, File::open(path).and_then(spool)),
         };
+        Self::checked(path, file)
+    }
+
+    /// The lines of `text`, which messages call `name`.
+    pub fn of_text(name: &str, text: &str) -> Result<Self> {
+        Self::checked(name.as_ref(), spool(text.as_bytes()))
+    }
+
+    fn checked(path: &Path, file: std::io::Result<File>) -> Result<Self> {
         let mut text =
             Self { path: path.into(), file: file.map_err(Error::io(path))?, lines: 0, checksum: 0 };
         let (mut count, mut hasher) = (0, Xxh3::new());

@@ -7,6 +7,7 @@ mod pairwise;
 mod tally;
 mod tokenize;
 
+pub(crate) use pairwise::HypothesisIndex;
 pub use tally::{Comparison, Tally};
 
 /// A reference-based metric from 0 to 100, as a reward, an MBR utility or a corpus score.

@@ -131,7 +131,33 @@ fn distinct(tokenizer: &mut Tokenizer, texts: &[impl AsRef<str>]) -> Distinct<Sy
     Distinct { items: symbols.items, counts, places }
 }
 
+/// Hypotheses that are scored again and again, against references that come later.
+pub(crate) struct HypothesisIndex {
+    metric: Metric,
+    tokenizer: Tokenizer,
+    streams: Vec<Stream>,
+}
+
+impl HypothesisIndex {
+    /// A row for each reference, of each hypothesis's score times `scale`.
+    pub fn against(&self, references: &[&str], scale: f64) -> Vec<f32> {
+        let (mut tokenizer, mut scorer) = (self.tokenizer.clone(), Scorer::new(self.metric, &self.streams));
+        let mut rows = Vec::with_capacity(references.len() * self.streams[0].lengths.len());
+        for reference in references {
+            scorer.score(&tokenizer.symbols(reference), None);
+            rows.extend(scorer.of_column.iter().map(|score| (score * scale) as f32));
+        }
+        rows
+    }
+}
+
 impl Metric {
+    pub(crate) fn index(self, hypotheses: &[&str]) -> HypothesisIndex {
+        let mut tokenizer = Tokenizer::new(self);
+        let symbols: Vec<_> = hypotheses.iter().map(|text| tokenizer.symbols(text)).collect();
+        HypothesisIndex { metric: self, tokenizer, streams: Stream::all(self, &symbols) }
+    }
+
     /// The score of every hypothesis against every reference, one row per hypothesis.
     pub fn pairwise(self, hypotheses: &[impl AsRef<str>], references: &[impl AsRef<str>]) -> Vec<Vec<f64>> {
         let mut tokenizer = Tokenizer::new(self);

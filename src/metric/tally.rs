@@ -108,7 +108,8 @@ impl Tally {
         Comparison { difference, interval, p_value: (by_chance + 1) as f64 / (resamples + 1) as f64 }
     }
 
-    fn score_of(&self, sentences: impl Iterator<Item = usize>) -> f64 {
+    /// The score of a corpus of these `sentences`.
+    pub(crate) fn score_of(&self, sentences: impl Iterator<Item = usize>) -> f64 {
         let mut total = Counts::default();
         for sentence in sentences {
             for (total, order) in total.iter_mut().zip(&self.sentences[sentence]) {

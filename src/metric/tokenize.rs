@@ -63,6 +63,7 @@ fn without_punctuation(word: &str) -> [&str; 2] {
 }
 
 /// Gives equal words equal numbers, across all texts that are compared.
+#[derive(Clone)]
 pub(super) struct Tokenizer {
     metric: Metric,
     numbers: HashMap<String, u32>,

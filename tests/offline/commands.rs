@@ -4,26 +4,9 @@ use std::io::Read;
 
 use cbdt::input::NpyRows;
 use cbdt::{Encoder, Metric};
-use serde_json::Value;
 
 use crate::models::EXACT;
-use crate::support::{BUILD, Scratch, model};
-
-fn memory(pairs: usize, flags: &str) -> Scratch {
-    let scratch = Scratch::with_corpus(pairs);
-    scratch.succeeds(&format!("{BUILD} --hypotheses hyp -H 2 {flags}"), "");
-    scratch
-}
-
-/// One source's scores, in the order of its candidates.
-fn scores(mut picks: Vec<Value>) -> Vec<f64> {
-    picks.sort_by_key(|pick| pick["selected_idx"].as_u64());
-    picks.iter().map(|pick| pick["expected_score"].as_f64().unwrap()).collect()
-}
-
-fn softmax(logits: Vec<f64>) -> Vec<f64> {
-    logits.iter().map(|own| 1.0 / logits.iter().map(|other| (other - own).exp()).sum::<f64>()).collect()
-}
+use crate::support::{BUILD, Scratch, model, scores, softmax};
 
 #[test]
 fn exact_scores_follow_the_equations_from_either_kind_of_memory() {
@@ -34,7 +17,7 @@ fn exact_scores_follow_the_equations_from_either_kind_of_memory() {
         (0..24).map(|i| f64::from(vectors[i]) * f64::from(vectors[24 + i])).sum::<f64>()
     };
     for precision in ["exact", "fast"] {
-        let scratch = memory(40, &format!("--precision {precision}"));
+        let scratch = Scratch::with_memory(40, &format!("--precision {precision}"));
         let [sources, references, hypotheses] = ["src", "ref", "hyp"].map(|name| scratch.read(name));
         let [sources, references, hypotheses] =
             [&sources, &references, &hypotheses].map(|text| text.lines().collect::<Vec<_>>());
@@ -111,7 +94,7 @@ fn input_that_does_not_fit_is_refused_before_the_memory_opens() {
     scratch.fails("decode seven -n 7 --decoder oracle", &["-r"]);
     scratch.fails("decode seven -n 7 --decoder oracle -r two", &["2 lines", "1 sources"]);
     scratch.fails("decode seven -n 7 --decoder cbdt", &["--memory"]);
-    memory(1, "").fails("decode hyp -n 2 --memory memory", &["-s FILE"]);
+    Scratch::with_memory(1, "").fails("decode hyp -n 2 --memory memory", &["-s FILE"]);
     scratch.fails("decode seven -n 0", &["from 1 to"]);
     scratch.fails("decode seven -n 7 --tau-y 0", &["tau-y"]);
     scratch.fails("score seven -r two", &["7 lines", "2 references"]);
@@ -119,7 +102,7 @@ fn input_that_does_not_fit_is_refused_before_the_memory_opens() {
 
 #[test]
 fn one_case_and_a_larger_k_work() {
-    let scratch = memory(1, "");
+    let scratch = Scratch::with_memory(1, "");
     assert_eq!(
         scratch.succeeds("decode hyp -n 2 -s src --memory memory --decoder cbdt", ""),
         "die Ebene a\n"
@@ -173,7 +156,7 @@ fn a_long_line_is_refused_by_number_and_an_old_output_survives() {
 
 #[test]
 fn a_moved_memory_opens_and_another_encoder_is_refused() {
-    let scratch = memory(3, "");
+    let scratch = Scratch::with_memory(3, "");
     std::fs::rename(scratch.path("memory"), scratch.path("moved")).unwrap();
     assert!(
         scratch
@@ -199,7 +182,7 @@ fn a_moved_memory_opens_and_another_encoder_is_refused() {
 
 #[test]
 fn inspect_counts_and_verify_notices_one_changed_bit() {
-    let scratch = memory(40, "");
+    let scratch = Scratch::with_memory(40, "");
     let description = &scratch.json("inspect memory", "")[0];
     assert_eq!(
         (&description["counts"]["cases"], &description["counts"]["samples"]),

@@ -7,3 +7,4 @@ mod metrics;
 mod models;
 mod reward;
 mod support;
+mod tuning;

@@ -46,6 +46,13 @@ impl Scratch {
         scratch
     }
 
+    /// With `memory` built from that corpus.
+    pub fn with_memory(pairs: usize, flags: &str) -> Self {
+        let scratch = Self::with_corpus(pairs);
+        scratch.succeeds(&format!("{BUILD} --hypotheses hyp -H 2 {flags}"), "");
+        scratch
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -92,4 +99,14 @@ impl Scratch {
         assert_eq!((output.status.code(), output.stdout.len()), (Some(1), 0), "{line}: {message}");
         assert!(words.iter().all(|word| message.contains(word)), "{line}: {message}");
     }
+}
+
+/// One source's scores, in the order of its candidates.
+pub fn scores(mut picks: Vec<Value>) -> Vec<f64> {
+    picks.sort_by_key(|pick| pick["selected_idx"].as_u64());
+    picks.iter().map(|pick| pick["expected_score"].as_f64().unwrap()).collect()
+}
+
+pub fn softmax(logits: Vec<f64>) -> Vec<f64> {
+    logits.iter().map(|own| 1.0 / logits.iter().map(|other| (other - own).exp()).sum::<f64>()).collect()
 }

@@ -105,25 +105,29 @@ fn exp_below<I: Isa>(isa: I, logits: I::F32, largest: I::F32) -> I::F32 {
 }
 
 /// For each column of `logits`, the mean of `values` (one per row) weighted by
-/// `count × exp(logit)`.
-pub fn soft_column_means(logits: &[f32], counts: &[u32], values: &[f32], means: &mut [f32]) {
-    struct Means<'a>(&'a [f32], &'a [u32], &'a [f32], &'a mut [f32]);
+/// `count × exp(logit × scale)`. `scale` is positive, and so is some count.
+pub fn soft_column_means(logits: &[f32], scale: f32, counts: &[u32], values: &[f32], means: &mut [f32]) {
+    struct Means<'a>(&'a [f32], f32, &'a [u32], &'a [f32], &'a mut [f32]);
     impl SimdOp for Means<'_> {
         type Output = ();
 
         #[inline(always)]
         fn eval<I: Isa>(self, isa: I) {
-            let (Self(logits, counts, values, means), ops) = (self, isa.f32());
+            let (Self(logits, scale, counts, values, means), ops) = (self, isa.f32());
             let columns = means.len();
             for (block, means) in means.chunks_mut(ops.len()).enumerate() {
                 let start = block * ops.len();
                 let mut largest = ops.splat(f32::NEG_INFINITY);
-                for row in 0..values.len() {
-                    largest = ops.max(largest, load_up_to(isa, &logits[row * columns + start..]));
+                for (row, &count) in counts.iter().enumerate() {
+                    if count > 0 {
+                        largest = ops.max(largest, load_up_to(isa, &logits[row * columns + start..]));
+                    }
                 }
                 let (mut total, mut weighted) = (ops.zero(), ops.zero());
                 for (row, (&count, &value)) in counts.iter().zip(values).enumerate() {
-                    let weight = exp_below(isa, load_up_to(isa, &logits[row * columns + start..]), largest);
+                    let gap = ops.sub(load_up_to(isa, &logits[row * columns + start..]), largest);
+                    let weight =
+                        exp_below(isa, ops.min(ops.mul(gap, ops.splat(scale)), ops.zero()), ops.zero());
                     total = ops.mul_add(weight, ops.splat(count as f32), total);
                     weighted = ops.mul_add(weight, ops.splat(count as f32 * value), weighted);
                 }
@@ -137,7 +141,7 @@ pub fn soft_column_means(logits: &[f32], counts: &[u32], values: &[f32], means: 
         }
     }
     assert!(logits.len() == values.len() * means.len() && counts.len() == values.len());
-    Means(logits, counts, values, means).dispatch();
+    Means(logits, scale, counts, values, means).dispatch();
 }
 
 /// The first vector of `values`, padded with zeros if they end sooner.
@@ -155,13 +159,13 @@ mod tests {
     #[test]
     fn soft_means_survive_logits_that_overflow_exp() {
         let (rows, columns) = (5, 19);
-        let logits: Vec<f32> = random_values(1, rows * columns).iter().map(|v| 100.0 + 3.0 * v).collect();
-        let (counts, values) = ([1, 7, 2, 1, 3], random_values(2, rows));
+        let logits: Vec<f32> = random_values(1, rows * columns).iter().map(|v| 50.0 + 1.5 * v).collect();
+        let (counts, values) = ([1, 7, 0, 1, 3], random_values(2, rows));
         let mut means = vec![0.0; columns];
-        soft_column_means(&logits, &counts, &values, &mut means);
+        soft_column_means(&logits, 2.0, &counts, &values, &mut means);
         for (column, mean) in means.into_iter().enumerate() {
             let weight =
-                |row: usize| f64::from(counts[row]) * f64::from(logits[row * columns + column]).exp();
+                |row: usize| f64::from(counts[row]) * f64::from(2.0 * logits[row * columns + column]).exp();
             let weighted: f64 = (0..rows).map(|row| weight(row) * f64::from(values[row])).sum();
             assert!((weighted / (0..rows).map(weight).sum::<f64>() - f64::from(mean)).abs() < 1e-5);
         }

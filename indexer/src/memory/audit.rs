@@ -38,7 +38,7 @@ impl Memory {
         self.files()?.par_iter().try_for_each(|file| file.verify(&self.folder).map(drop))?;
         let settings = &self.manifest.settings;
         let probe = (settings.hypothesis_vectors != VectorEncoding::None)
-            .then(|| Scorer::new(self, &vec![1.0; settings.dimension], 1.0))
+            .then(|| Scorer::new(self, &vec![1.0; settings.dimension]))
             .transpose()?;
         let mut counts = Counts { shard_bytes: self.manifest.counts.shard_bytes, ..Counts::default() };
         for case in self.cases() {
@@ -46,7 +46,10 @@ impl Memory {
             case.source().and(case.reference())?;
             for metric in &settings.metrics {
                 case.rewards(metric)?;
-                probe.as_ref().map(|probe| probe.values(&case, metric)).transpose()?;
+                probe
+                    .as_ref()
+                    .map(|probe| case.values(&probe.similarities(&case)?, metric, 1.0))
+                    .transpose()?;
             }
             let samples = case.counts().iter().map(|&count| u64::from(count)).sum();
             counts +=

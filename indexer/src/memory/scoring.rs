@@ -59,82 +59,94 @@ enum Candidates {
 /// Candidates, prepared for comparison with the hypotheses of many cases.
 pub struct Scorer {
     candidates: Candidates,
-    count: usize,
     /// Bytes per stored hypothesis.
     width: usize,
 }
 
-/// `vectors` at unit length, divided by `temperature`.
-fn scaled(vectors: &[f32], dimension: usize, temperature: f32) -> Result<Vec<f32>> {
-    let mut scaled = Vec::with_capacity(vectors.len());
+fn unit_vectors(vectors: &[f32], dimension: usize) -> Result<Vec<f32>> {
+    let mut units = Vec::with_capacity(vectors.len());
     for (row, vector) in vectors.chunks(dimension).enumerate() {
-        scaled.extend(unit_vector(vector, dimension, row)?.into_iter().map(|value| value / temperature));
+        units.extend(unit_vector(vector, dimension, row)?);
     }
-    Ok(scaled)
+    Ok(units)
 }
 
 impl Scorer {
     /// For the stored vectors of `memory`. `candidates` holds one vector after another.
-    pub fn new(memory: &Memory, candidates: &[f32], temperature: f32) -> Result<Self> {
+    pub fn new(memory: &Memory, candidates: &[f32]) -> Result<Self> {
         let dimension = memory.index().dimension();
         match memory.manifest().settings.hypothesis_vectors {
             VectorEncoding::None => Err(Error::Lacks { what: "hypothesis vectors".into() }),
-            VectorEncoding::F32 => Self::for_vectors(candidates, dimension, temperature),
+            VectorEncoding::F32 => Self::for_vectors(candidates, dimension),
             VectorEncoding::Codes => {
                 let basis = memory.basis()?;
-                let components = basis.project(&scaled(candidates, dimension, temperature)?);
+                let components = basis.project(&unit_vectors(candidates, dimension)?);
                 let matrix = Candidates::Codes(Int8Matrix::new(&components, basis.rank(), None));
-                Ok(Self {
-                    candidates: matrix,
-                    count: candidates.len() / dimension,
-                    width: basis.code_bytes(),
-                })
+                Ok(Self { candidates: matrix, width: basis.code_bytes() })
             }
         }
     }
 
-    /// For f32 vectors that the caller brings to [`Self::values_from`].
-    pub fn for_vectors(candidates: &[f32], dimension: usize, temperature: f32) -> Result<Self> {
-        let matrix = FloatMatrix::new(&scaled(candidates, dimension, temperature)?, dimension, None);
-        Ok(Self {
-            candidates: Candidates::Vectors(matrix),
-            count: candidates.len() / dimension,
-            width: 4 * dimension,
-        })
+    /// For f32 vectors that the caller brings to [`Self::similarities_from`].
+    pub fn for_vectors(candidates: &[f32], dimension: usize) -> Result<Self> {
+        let matrix = FloatMatrix::new(&unit_vectors(candidates, dimension)?, dimension, None);
+        Ok(Self { candidates: Candidates::Vectors(matrix), width: 4 * dimension })
     }
 
-    /// Each candidate's value in one case: `Σ_j v(h, j) · reward(j)`, or 0 if it has no hypotheses.
-    pub fn values(&self, case: &Case, metric: &str) -> Result<Vec<f32>> {
-        self.values_from(case, metric, case.vector_bytes(self.width)?)
+    /// A row for each hypothesis of `case`, of its cosines with the candidates. Those from codes are
+    /// off by one amount per candidate, which [`Case::values`] ignores.
+    pub fn similarities(&self, case: &Case) -> Result<Vec<f32>> {
+        self.similarities_from(case, case.vector_bytes(self.width)?)
     }
 
-    /// [`Self::values`] with other `vectors` for the case's hypotheses, in this scorer's encoding.
-    pub fn values_from<T: bytemuck::Pod>(
-        &self,
-        case: &Case,
-        metric: &str,
-        vectors: &[T],
-    ) -> Result<Vec<f32>> {
-        let (bytes, counts): (&[u8], _) = (bytemuck::cast_slice(vectors), case.counts());
-        let mut values = vec![0.0; self.count];
-        if counts.is_empty() || values.is_empty() {
-            return Ok(values);
-        }
+    /// [`Self::similarities`] with other `vectors` for the case's hypotheses, in this scorer's encoding.
+    pub fn similarities_from<T: bytemuck::Pod>(&self, case: &Case, vectors: &[T]) -> Result<Vec<f32>> {
+        let (bytes, count): (&[u8], _) = (bytemuck::cast_slice(vectors), case.counts().len());
         let misfit = || case.damaged("its vectors do not fit its hypotheses");
-        let logits = match &self.candidates {
-            _ if bytes.len() != counts.len() * self.width => return Err(misfit()),
+        let similarities = match &self.candidates {
+            _ if bytes.len() != count * self.width => return Err(misfit()),
+            _ if count == 0 => Vec::new(),
             Candidates::Vectors(matrix) => {
                 matrix.multiply(bytemuck::try_cast_slice(bytes).map_err(|_| misfit())?)
             }
             Candidates::Codes(matrix) => {
-                let (steps, codes) = bytes.split_at(counts.len() * size_of::<Quantization>());
+                let (steps, codes) = bytes.split_at(count * size_of::<Quantization>());
                 matrix.multiply_codes(codes, bytemuck::try_cast_slice(steps).map_err(|_| misfit())?)
             }
         };
-        soft_column_means(&logits, counts, case.rewards(metric)?, &mut values);
-        match values.iter().fold(true, |all, value| all & value.is_finite()) {
-            true => Ok(values),
-            false => Err(case.damaged("a vector, count or reward is not a usable number")),
+        // A bad vector spoils its whole row.
+        let firsts = similarities.iter().step_by((similarities.len() / count.max(1)).max(1));
+        case.finite(firsts).map(|()| similarities)
+    }
+}
+
+impl Case<'_> {
+    /// Each candidate's value in this case, `Σ_j v(h, j) · reward(j)`, from a row of `similarities`
+    /// per hypothesis. There are none if the case has no hypotheses.
+    pub fn values(&self, similarities: &[f32], metric: &str, temperature: f32) -> Result<Vec<f32>> {
+        self.values_with_counts(self.counts(), similarities, metric, temperature)
+    }
+
+    /// [`Self::values`] as if the hypotheses had been drawn `counts` times each.
+    ///
+    /// # Panics
+    /// If `counts` or `similarities` does not fit the hypotheses.
+    pub fn values_with_counts(
+        &self,
+        counts: &[u32],
+        similarities: &[f32],
+        metric: &str,
+        temperature: f32,
+    ) -> Result<Vec<f32>> {
+        let mut values = vec![0.0; similarities.len() / counts.len().max(1)];
+        soft_column_means(similarities, 1.0 / temperature, counts, self.rewards(metric)?, &mut values);
+        self.finite(values.iter()).map(|()| values)
+    }
+
+    fn finite<'a>(&self, values: impl Iterator<Item = &'a f32>) -> Result<()> {
+        match values.fold(true, |all, value| all & value.is_finite()) {
+            true => Ok(()),
+            false => Err(self.damaged("a vector, count or reward is not a usable number")),
         }
     }
 }
@@ -149,8 +161,11 @@ impl Memory {
         metric: &str,
         temperatures: Temperatures,
     ) -> Result<Vec<f64>> {
-        let scorer = Scorer::new(self, candidates, temperatures.hypothesis)?;
+        let scorer = Scorer::new(self, candidates)?;
         let weights = case_weights(cases, temperatures.source);
-        weighted_sum(&weights, scorer.count, |case| scorer.values(&self.case(cases[case].id)?, metric))
+        weighted_sum(&weights, candidates.len() / self.index().dimension(), |number| {
+            let case = self.case(cases[number].id)?;
+            case.values(&scorer.similarities(&case)?, metric, temperatures.hypothesis)
+        })
     }
 }

@@ -69,7 +69,8 @@ impl Panels {
         let across = outputs.div_ceil(TASK_OUTPUTS);
         (0..rows.div_ceil(task_rows) * across).into_par_iter().for_each(|task| {
             let (row, output) = (task / across * task_rows, task % across * TASK_OUTPUTS);
-            let (rows, outputs) = (row..rows.min(row + task_rows), output..outputs.min(output + TASK_OUTPUTS));
+            let (rows, outputs) =
+                (row..rows.min(row + task_rows), output..outputs.min(output + TASK_OUTPUTS));
             self.kernel.run(Task { panels: self, codes, steps, scales, rows, outputs, destination });
         });
         // SAFETY: the tasks together wrote every value.

@@ -1,0 +1,134 @@
+//! The settings that come from flags or from the file that `cbdt tune` writes.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use cbdt::input::TextFile;
+use cbdt::{Decoder, Decoding, Memory, Metric, Mixing, Similarity, Temperatures};
+use clap::Args;
+use serde::{Deserialize, Serialize};
+
+#[derive(Args)]
+#[command(next_help_heading = "Choosing")]
+pub struct SettingsFlags {
+    /// The file that cbdt tune saved; other flags override it
+    #[arg(long = "settings", value_name = "FILE")]
+    pub settings_file: Option<PathBuf>,
+    #[command(flatten)]
+    given: Settings,
+}
+
+#[derive(Args, Clone, Copy, Default, Deserialize, Serialize)]
+#[command(next_help_heading = "Choosing")]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    /// The rule for choosing [default: mbr-cbdt with a memory, mbr-tm if it has no hypotheses, else mbr]
+    #[arg(long, value_enum)]
+    #[serde(with = "by_name")]
+    decoder: Option<Decoder>,
+    /// The utility, and the rewards to use [default: chrf]
+    #[arg(long, value_enum)]
+    #[serde(with = "by_name")]
+    metric: Option<Metric>,
+    /// How cbdt compares candidates with hypotheses [default: embedding, if the memory has their vectors]
+    #[arg(long, value_enum)]
+    #[serde(with = "by_name")]
+    similarity: Option<Similarity>,
+    /// Cases to retrieve [default: the decoder's own; 256 for the paper's]
+    #[arg(short)]
+    k: Option<usize>,
+    /// The temperature over the cases [default: the decoder's own; 0.1 for the paper's]
+    #[arg(long)]
+    tau_x: Option<f32>,
+    /// The temperature over one case's hypotheses [default: 0.01, or 0.03 with --similarity chrf]
+    #[arg(long)]
+    tau_y: Option<f32>,
+    /// The memory's share of a combined score [default: the decoder's own; 0.5 for the paper's]
+    #[arg(long)]
+    mix: Option<f64>,
+    /// Whether that share depends on the sentence [default: adaptive, or fixed for the paper's decoder]
+    #[arg(long, value_enum)]
+    #[serde(with = "by_name")]
+    mixing: Option<Mixing>,
+    #[arg(skip)]
+    pub reward: Option<f32>,
+    #[arg(skip)]
+    pub memory_words: bool,
+}
+
+impl SettingsFlags {
+    /// The flags, with the gaps filled from the file.
+    pub fn read(&self) -> Result<Settings> {
+        let Some(path) = &self.settings_file else { return Ok(self.given) };
+        let text = TextFile::open(Some(path))?.read()?.join("\n");
+        let file: Settings = serde_json::from_str(&text).with_context(|| format!("{}", path.display()))?;
+        Ok(Settings {
+            decoder: self.given.decoder.or(file.decoder),
+            metric: self.given.metric.or(file.metric),
+            similarity: self.given.similarity.or(file.similarity),
+            k: self.given.k.or(file.k),
+            tau_x: self.given.tau_x.or(file.tau_x),
+            tau_y: self.given.tau_y.or(file.tau_y),
+            mix: self.given.mix.or(file.mix),
+            mixing: self.given.mixing.or(file.mixing),
+            ..file
+        })
+    }
+}
+
+impl Settings {
+    /// The file's contents for a tuned `decoding`.
+    pub fn tuned(decoding: &Decoding, reward: f32, memory_words: bool) -> Self {
+        let Decoding { decoder, metric, similarity, k, temperatures, mix, mixing } = *decoding;
+        Self {
+            decoder: Some(decoder),
+            metric: Some(metric),
+            similarity: decoder.uses_similarity().then_some(similarity),
+            k: Some(k),
+            tau_x: Some(temperatures.source),
+            tau_y: decoder.uses_similarity().then_some(temperatures.hypothesis),
+            mix: decoder.is_combined().then_some(mix),
+            mixing: decoder.is_combined().then_some(mixing),
+            reward: Some(reward),
+            memory_words: memory_words && reward > 0.0,
+        }
+    }
+
+    /// Fills the gaps with what suits `memory`, and checks that it can serve.
+    pub fn decoding(&self, memory: Option<&Memory>) -> Result<Decoding> {
+        let suited = memory.map_or(Decoding::new(Decoder::Mbr), Decoding::suiting);
+        let usual = Decoding::with(
+            self.decoder.unwrap_or(suited.decoder),
+            self.similarity.unwrap_or(suited.similarity),
+        );
+        let decoding = Decoding {
+            metric: self.metric.unwrap_or(usual.metric),
+            k: self.k.unwrap_or(usual.k),
+            temperatures: Temperatures {
+                source: self.tau_x.unwrap_or(usual.temperatures.source),
+                hypothesis: self.tau_y.unwrap_or(usual.temperatures.hypothesis),
+            },
+            mix: self.mix.unwrap_or(usual.mix),
+            mixing: self.mixing.unwrap_or(usual.mixing),
+            ..usual
+        };
+        decoding.check()?;
+        decoding.check_memory(memory)?;
+        Ok(decoding)
+    }
+}
+
+/// A choice is stored by its name on the command line.
+mod by_name {
+    use clap::ValueEnum;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+    pub fn serialize<T: ValueEnum, S: Serializer>(value: &Option<T>, to: S) -> Result<S::Ok, S::Error> {
+        value.as_ref().and_then(T::to_possible_value).as_ref().map(|value| value.get_name()).serialize(to)
+    }
+
+    pub fn deserialize<'a, T: ValueEnum, D: Deserializer<'a>>(from: D) -> Result<Option<T>, D::Error> {
+        let parse = |name: String| T::from_str(&name, true).map_err(de::Error::custom);
+        Option::<String>::deserialize(from)?.map(parse).transpose()
+    }
+}

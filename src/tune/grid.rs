@@ -1,0 +1,96 @@
+//! The settings to try.
+
+use super::sweep::{Sweep, Variant};
+use crate::decode::has_vectors;
+use crate::error::require;
+use crate::{Decoder, Decoding, Memory, Metric, Result, Similarity, Temperatures};
+
+/// More combinations of k, τ_X, τ_Y and mix than this would only fit the dev set's noise.
+const MAX_SETTINGS: usize = 50_000;
+
+/// The values to try for each setting. Every combination is tried.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grid {
+    /// The utility, and the rewards to use.
+    pub metric: Metric,
+    /// How candidates are compared with stored hypotheses.
+    pub similarities: Vec<Similarity>,
+    /// Numbers of cases.
+    pub k: Vec<usize>,
+    /// Temperatures over the cases.
+    pub tau_x: Vec<f32>,
+    /// Temperatures over one case's hypotheses.
+    pub tau_y: Vec<f32>,
+    /// The memory's shares of a combined score.
+    pub mix: Vec<f64>,
+}
+
+impl Default for Grid {
+    fn default() -> Self {
+        Self {
+            metric: Metric::default(),
+            similarities: vec![Similarity::Chrf, Similarity::Embedding],
+            k: (0..=8).map(|power| 1 << power).collect(),
+            tau_x: vec![0.01, 0.03, 0.1, 0.3, 1.0],
+            tau_y: vec![0.003, 0.01, 0.03, 0.1, 0.3],
+            mix: vec![0.3, 0.4, 0.5, 0.6, 0.7, 0.8],
+        }
+    }
+}
+
+impl Grid {
+    /// Refuses values that are out of range, and too few or too many of them.
+    pub fn check(&self) -> Result<()> {
+        let sizes = [self.k.len(), self.tau_x.len(), self.tau_y.len(), self.mix.len()];
+        let count = sizes.into_iter().fold(1, usize::saturating_mul);
+        let range = format!("from 1 to {MAX_SETTINGS}");
+        require((1..=MAX_SETTINGS).contains(&count), "the number of settings", range, count)?;
+        let sweep = self.sweep(Decoding::new(Decoder::MbrCbdt), &[]);
+        sweep.trials().try_for_each(|trial| trial.decoding.check())
+    }
+
+    /// One sweep for each way of valuing candidates that `memory` allows.
+    pub(super) fn sweeps(&self, memory: &Memory) -> Vec<Sweep> {
+        let mut sweeps = vec![self.sweep(Decoding::new(Decoder::MbrTm), &[])];
+        let counts = memory.manifest().counts;
+        if counts.hypotheses > 0 && memory.metric_number(self.metric.name()).is_ok() {
+            let built = counts.samples.div_ceil(counts.cases) as usize;
+            let powers = (0..).map(|power| 1 << power).take_while(|&count| count < built);
+            let thinned: Vec<usize> = powers.chain([built]).collect();
+            let usable = self
+                .similarities
+                .iter()
+                .filter(|&&kind| has_vectors(memory) || kind != Similarity::Embedding);
+            sweeps.extend(usable.map(|&kind| self.sweep(Decoding::with(Decoder::MbrCbdt, kind), &thinned)));
+            sweeps.push(self.sweep(Decoding::new(Decoder::CbdtNaive), &[]));
+        }
+        sweeps
+    }
+
+    /// The settings around `usual`, with the memory's term alone too. The `thinned` values of H are
+    /// tried at the usual τ_Y.
+    fn sweep(&self, usual: Decoding, thinned: &[usize]) -> Sweep {
+        let usual = Decoding { metric: self.metric, ..usual };
+        let Temperatures { source, hypothesis } = usual.temperatures;
+        let (tau_x, tau_y, mix) = match usual.decoder {
+            Decoder::CbdtNaive => (&[source][..], &[hypothesis][..], &[][..]),
+            Decoder::MbrTm => (&self.tau_x[..], &[hypothesis][..], &self.mix[..]),
+            _ => (&self.tau_x[..], &self.tau_y[..], &self.mix[..]),
+        };
+        let variant = |(hypothesis, hypotheses)| {
+            let settings = self.k.iter().flat_map(|&k| tau_x.iter().map(move |&source| (k, source)));
+            let mixes = |(k, source)| {
+                let decoding = Decoding { k, temperatures: Temperatures { source, hypothesis }, ..usual };
+                let alone = Decoding { decoder: usual.decoder.without_mbr(), ..decoding };
+                mix.iter().map(|&mix| Decoding { mix, ..decoding }).chain([alone]).collect()
+            };
+            Variant { tau_y: hypothesis, hypotheses, groups: settings.map(mixes).collect() }
+        };
+        let whole = tau_y.iter().map(|&temperature| (temperature, None));
+        let variants = whole.chain(thinned.iter().map(|&count| (hypothesis, Some(count))));
+        Sweep {
+            measure: usual.measure().expect("it uses a memory"),
+            variants: variants.map(variant).collect(),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! All settings that value candidates by one measure, tried on one sentence's evidence.
+
+use foldhash::HashMap;
+use rayon::prelude::*;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Trial;
+use crate::decode::{Evidence, Measure};
+use crate::{Decoding, Metric, Result, Sentence};
+
+pub(super) struct Sweep {
+    pub measure: Measure,
+    pub variants: Vec<Variant>,
+}
+
+/// The settings that share each case's values.
+pub(super) struct Variant {
+    pub tau_y: f32,
+    pub hypotheses: Option<usize>,
+    /// Those of a group also share the cases' weights.
+    pub groups: Vec<Vec<Decoding>>,
+}
+
+impl Sweep {
+    /// With no picks yet, in the order of [`Self::picks`].
+    pub fn trials(&self) -> impl Iterator<Item = Trial> {
+        self.variants.iter().flat_map(|Variant { hypotheses, groups, .. }| {
+            let trial =
+                |&decoding| Trial { decoding, hypotheses: *hypotheses, picks: Vec::new(), score: 0.0 };
+            groups.iter().flatten().map(trial)
+        })
+    }
+
+    /// Each setting's choice for one sentence.
+    pub fn picks(&self, evidence: &Evidence, mbr: &[f64]) -> Result<Vec<u16>> {
+        let mut tables = vec![Vec::new(); self.variants.len()];
+        for (rank, case) in evidence.cases.iter().enumerate() {
+            let compared = evidence.compare(rank)?;
+            for (table, variant) in tables.iter_mut().zip(&self.variants) {
+                table.push(match variant.hypotheses {
+                    None => compared.values(variant.tau_y)?,
+                    Some(count) => compared
+                        .values_with_counts(&thin(compared.case.counts(), count, case.id), variant.tau_y)?,
+                });
+            }
+        }
+        let places = evidence.candidates.first_places();
+        let (mbr, mut picks) = (places.iter().map(|&place| mbr[place]).collect::<Vec<_>>(), Vec::new());
+        for (table, variant) in tables.iter().zip(&self.variants) {
+            for group in &variant.groups {
+                let (cases, mut memory) =
+                    (&evidence.cases[..group[0].k.min(table.len())], vec![0.0; mbr.len()]);
+                for (weight, values) in group[0].weights(cases).into_iter().zip(table) {
+                    memory.iter_mut().zip(values).for_each(|(sum, &value)| *sum += weight * f64::from(value));
+                }
+                picks.extend(group.iter().map(|decoding| {
+                    let (scores, _) = decoding.combine(&mbr, &memory, cases);
+                    let best = (0..scores.len())
+                        .fold(0, |best, at| if scores[at] > scores[best] { at } else { best });
+                    places[best] as u16
+                }));
+            }
+        }
+        Ok(picks)
+    }
+}
+
+/// The counts of a random `wanted` of the draws. With one `seed`, fewer are a subset of more.
+fn thin(counts: &[u32], wanted: usize, seed: u32) -> Vec<u32> {
+    let draws =
+        counts.iter().enumerate().flat_map(|(hypothesis, &count)| (0..count).map(move |_| hypothesis));
+    let key =
+        |(draw, hypothesis): (u64, usize)| (xxh3_64_with_seed(&draw.to_le_bytes(), seed.into()), hypothesis);
+    let (mut draws, mut kept): (Vec<_>, _) = ((0..).zip(draws).map(key).collect(), vec![0; counts.len()]);
+    if wanted < draws.len() {
+        draws.select_nth_unstable(wanted);
+    }
+    draws.iter().take(wanted).for_each(|&(_, hypothesis)| kept[hypothesis] += 1);
+    kept
+}
+
+/// Gives each trial its corpus score. A candidate is scored once, however many trials chose it.
+pub(super) fn score(trials: &mut [Trial], sentences: &[Sentence], references: &[String], objective: Metric) {
+    let (mut rows, mut texts, mut row_references) = (HashMap::default(), Vec::new(), Vec::new());
+    for (number, &pick) in trials.iter().flat_map(|trial| trial.picks.iter().enumerate()) {
+        rows.entry((number, pick)).or_insert_with(|| {
+            texts.push(&sentences[number].candidates[usize::from(pick)]);
+            row_references.push(vec![references[number].clone()]);
+            texts.len() - 1
+        });
+    }
+    let tally = objective.tally(&texts, &row_references);
+    trials.par_iter_mut().for_each(|trial| {
+        trial.score =
+            tally.score_of(trial.picks.iter().enumerate().map(|(number, &pick)| rows[&(number, pick)]));
+    });
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn thinning_keeps_a_fair_share_of_the_draws() {
+        let (counts, mut totals) = ([12, 1, 3], [0; 3]);
+        for seed in 0..2000 {
+            let kept = thin(&counts, 4, seed);
+            assert!(
+                kept.iter().sum::<u32>() == 4 && kept.iter().zip(counts).all(|(&kept, count)| kept <= count)
+            );
+            totals.iter_mut().zip(kept).for_each(|(total, kept)| *total += kept);
+        }
+        assert!(
+            totals.iter().zip(counts).all(|(total, count)| total.abs_diff(500 * count) < 100),
+            "{totals:?}"
+        );
+        assert_eq!(thin(&counts, 99, 0), counts);
+    }
+}
