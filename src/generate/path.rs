@@ -10,6 +10,9 @@ use crate::model::{Keep, Prefix, PrefixTree, Translator};
 /// that repeats itself gets that far.
 const MAX_LENGTH_RATIO: usize = 3;
 const MAX_LENGTH_SLACK: usize = 32;
+/// The reward is divided by a blend of the path's length and the source's. At 1, the path's alone,
+/// it pays to drop other words; at 0 it pays to ramble until every word has found a place.
+const OWN_LENGTH_POWER: f32 = 0.4;
 
 pub(super) struct Path<'a> {
     pub source: &'a Source<'a>,
@@ -65,10 +68,10 @@ impl<'a> Path<'a> {
         self.log_prob + self.progress.reward()
     }
 
-    /// What finished paths are ranked by: the log-probability per token, plus the reward per token
-    /// of the source. Dividing the reward by the path's own length would pay it to drop other words.
+    /// What finished paths are ranked by: the log-probability and the reward, each per token.
     pub fn mean_score(&self) -> f32 {
-        self.log_prob / self.len() as f32 + self.progress.reward() / self.source.tokens.len() as f32
+        let (own, source) = (self.len() as f32, self.source.tokens.len() as f32);
+        self.log_prob / own + self.progress.reward() / (source * (own / source).powf(OWN_LENGTH_POWER))
     }
 
     /// Whether it is within a third of the length limit.
