@@ -6,9 +6,9 @@ use std::ops::Range;
 use rayon::prelude::*;
 use rten_simd::ops::{BitOps, NumOps};
 use rten_simd::{Isa, SimdOp};
-use rten_vecmath::Softmax;
 
-use crate::simd::{PairSum, prefetch};
+use crate::rows::exp_below;
+use crate::simd::{PairSum, prefetch, sum_lanes};
 
 /// Queries per task. They share each head's keys while those are in the cache.
 const TASK_QUERIES: usize = 16;
@@ -120,22 +120,38 @@ impl Task<'_> {
                         prefetch(&values[row as usize * 2 * width..][..size]);
                     }
                 }
-                scores.resize(rows.len(), 0.0);
+                scores.clear();
+                scores.resize(rows.len().next_multiple_of(isa.f32().len()), f32::NEG_INFINITY);
                 for (score, &row) in scores.iter_mut().zip(rows) {
                     *score = self.heads.scale
                         * PairSum::<false>(query, &keys[row as usize * 2 * width..][..size]).eval(isa);
                 }
                 if let Some(bias) = &self.heads.bias {
                     let table = &bias.table[head * (2 * bias.reach + 1)..];
-                    for (key, score) in scores.iter_mut().enumerate() {
+                    for (key, score) in scores[..rows.len()].iter_mut().enumerate() {
                         *score += table[bias.column(key, view.position)];
                     }
                 }
-                Softmax::new_mut(&mut scores).eval(isa);
+                softmax(isa, &mut scores);
                 mix(isa, &scores, rows, values, 2 * width, &mut self.mixed[start..][..size]);
             }
         }
     }
+}
+
+/// `scores` is padded to whole vectors with −∞.
+#[inline(always)]
+fn softmax<I: Isa>(isa: I, scores: &mut [f32]) {
+    let ops = isa.f32();
+    let largest = ops.splat(scores.iter().copied().fold(f32::NEG_INFINITY, f32::max));
+    let mut total = ops.zero();
+    for scores in scores.chunks_exact_mut(ops.len()) {
+        let weights = exp_below(isa, ops.load(scores), largest);
+        ops.store(weights, scores);
+        total = ops.add(total, weights);
+    }
+    let share = 1.0 / sum_lanes(isa, total);
+    scores.iter_mut().for_each(|weight| *weight *= share);
 }
 
 /// Sums the `rows` of `values` by their `weights` into `mixed`, which starts at zero.

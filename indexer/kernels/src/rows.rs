@@ -4,7 +4,7 @@ use rten_simd::ops::{BitOps, MaskOps, NumOps};
 use rten_simd::{Isa, SimdOp, SimdUnaryOp};
 use rten_vecmath::{ApproxGelu, Exp, Gelu, Normalize, NormalizeOptions, Silu, Sum, SumSquareSub, Tanh};
 
-use crate::simd::{range, sum_lanes, vectorized};
+use crate::simd::{load_up_to, range, sum_lanes, vectorized};
 
 /// Logits this far below the largest add under 2 × 10⁻⁶ to a softmax's sum, even 100,000 of them.
 const NEGLIGIBLE: f32 = 25.0;
@@ -99,7 +99,7 @@ pub fn log_sum_exp(logits: &[f32]) -> (f32, f32) {
 
 /// `exp(logit − largest)`. The floor is far below f32's precision and keeps slow subnormals out.
 #[inline(always)]
-fn exp_below<I: Isa>(isa: I, logits: I::F32, largest: I::F32) -> I::F32 {
+pub(crate) fn exp_below<I: Isa>(isa: I, logits: I::F32, largest: I::F32) -> I::F32 {
     let ops = isa.f32();
     Exp {}.eval(isa, ops.max(ops.splat(-60.0), ops.sub(logits, largest)))
 }
@@ -142,13 +142,6 @@ pub fn soft_column_means(logits: &[f32], scale: f32, counts: &[u32], values: &[f
     }
     assert!(logits.len() == values.len() * means.len() && counts.len() == values.len());
     Means(logits, scale, counts, values, means).dispatch();
-}
-
-/// The first vector of `values`, padded with zeros if they end sooner.
-#[inline(always)]
-fn load_up_to<I: Isa>(isa: I, values: &[f32]) -> I::F32 {
-    let ops = isa.f32();
-    if values.len() >= ops.len() { ops.load(values) } else { ops.load_pad(values).0 }
 }
 
 #[cfg(test)]

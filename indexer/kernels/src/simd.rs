@@ -45,21 +45,33 @@ impl<const DISTANCE: bool> SimdOp for PairSum<'_, DISTANCE> {
         assert_eq!(self.0.len(), self.1.len());
         let ops = isa.f32();
         let (a, b) = (self.0.chunks_exact(4 * ops.len()), self.1.chunks_exact(4 * ops.len()));
-        let mut rest = 0.0;
-        for (a, b) in a.remainder().iter().zip(b.remainder()) {
-            rest += if DISTANCE { (a - b) * (a - b) } else { a * b };
-        }
         let mut sums = [ops.zero(); 4];
+        for (a, b) in a.remainder().chunks(ops.len()).zip(b.remainder().chunks(ops.len())) {
+            sums[0] = Self::add(isa, sums[0], load_up_to(isa, a), load_up_to(isa, b));
+        }
         for (a, b) in a.zip(b) {
             let (a, b) = (ops.load_many::<4>(a), ops.load_many::<4>(b));
             for lane in 0..4 {
-                let gap = ops.sub(a[lane], b[lane]);
-                let (x, y) = if DISTANCE { (gap, gap) } else { (a[lane], b[lane]) };
-                sums[lane] = ops.mul_add(x, y, sums[lane]);
+                sums[lane] = Self::add(isa, sums[lane], a[lane], b[lane]);
             }
         }
-        rest + sum_lanes(isa, ops.add(ops.add(sums[0], sums[1]), ops.add(sums[2], sums[3])))
+        sum_lanes(isa, ops.add(ops.add(sums[0], sums[1]), ops.add(sums[2], sums[3])))
     }
+}
+
+impl<const DISTANCE: bool> PairSum<'_, DISTANCE> {
+    #[inline(always)]
+    fn add<I: Isa>(isa: I, sum: I::F32, a: I::F32, b: I::F32) -> I::F32 {
+        let gap = isa.f32().sub(a, b);
+        if DISTANCE { isa.f32().mul_add(gap, gap, sum) } else { isa.f32().mul_add(a, b, sum) }
+    }
+}
+
+/// The first vector of `values`, padded with zeros if they end sooner.
+#[inline(always)]
+pub(crate) fn load_up_to<I: Isa>(isa: I, values: &[f32]) -> I::F32 {
+    let ops = isa.f32();
+    if values.len() >= ops.len() { ops.load(values) } else { ops.load_pad(values).0 }
 }
 
 /// The inner product of two vectors.

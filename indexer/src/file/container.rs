@@ -188,6 +188,12 @@ impl Container {
         let _ = self.map.advise_range(memmap2::Advice::Random, section.bytes.start, section.bytes.len());
     }
 
+    /// Asks for huge pages, which make scattered reads of a much-used `section` far cheaper.
+    pub fn expect_heavy_use<T>(&self, section: &Section<T>) {
+        #[cfg(target_os = "linux")]
+        let _ = self.map.advise_range(memmap2::Advice::HugePage, section.bytes.start, section.bytes.len());
+    }
+
     /// Reads every section and compares its checksum.
     pub fn verify(&self) -> Result<()> {
         match self.entries.iter().all(|entry| xxh3_64(&self.map[entry.range()]) == entry.checksum) {

@@ -92,6 +92,9 @@ impl Index {
             _ => Vectors::Single(file.matrix("vectors", nodes, dimension)?),
         };
         file.expect_random_access(&file.section::<u8>("vectors")?);
+        for name in ["upper_links", "codes", "links"] {
+            file.expect_heavy_use(&file.section::<u8>(name)?);
+        }
         Ok(Self {
             shape,
             axes: file.matrix("axes", rank, dimension)?,
