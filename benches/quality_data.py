@@ -11,7 +11,7 @@ WORK = CACHE / "quality"
 # H and k, wherever hypotheses are used.
 SCALE = 24
 # The multidomain sentences that are reported on: how many, and their most words.
-REPORTED, MOST_WORDS = 300, 30
+REPORTED, MOST_WORDS = 300, 20
 Pairs = list[tuple[str, str]]
 
 
@@ -83,7 +83,7 @@ def domains(data: Path) -> dict[str, Domain]:
         dev = read(f"multidomain/{name}/dev")
         evaluated = {source for source, _ in dev}
         short = [pair for pair in dev[1000:] if len(pair[0].split()) <= MOST_WORDS]
-        tuned_on = [pair for pair in dev[:1000] if len(pair[0].split()) <= 2 * MOST_WORDS]
+        tuned_on = [pair for pair in dev[:1000] if len(pair[0].split()) <= 3 * MOST_WORDS]
         parts = {"dev": spread(tuned_on, 400), "test": spread(short, REPORTED)}
         return Domain(name, [pair for pair in read(train) if pair[0] not in evaluated], parts, 32)
 

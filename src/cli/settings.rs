@@ -46,7 +46,7 @@ pub struct Settings {
     /// The memory's share of a combined score [default: the decoder's own; 0.5 for the paper's]
     #[arg(long)]
     mix: Option<f64>,
-    /// Whether that share depends on the sentence [default: adaptive, or fixed for the paper's decoder]
+    /// Whether that share depends on the sentence [default: adaptive for mbr-tm, fixed for mbr-cbdt]
     #[arg(long, value_enum)]
     #[serde(with = "by_name")]
     mixing: Option<Mixing>,

@@ -9,12 +9,22 @@ use crate::{Compute, Encoder, Precision, Result, Timings};
 
 /// Exact decoding of a fast memory keeps up to this many bytes of vectors that it embedded again.
 const EXACT_CACHE_BYTES: usize = 1 << 30;
+/// Model-written sentences that have nothing in common, and about what LaBSE gives such pairs.
+const UNRELATED: [&str; 4] = [
+    "The ferry leaves at dawn.",
+    "Add two eggs and stir well",
+    "Who proved this theorem?",
+    "Rents rose sharply last year.",
+];
+const USUAL_UNRELATED_COSINE: f32 = 0.25;
 
 /// A memory that can be searched with texts.
 pub struct CaseBase {
     memory: Memory,
     encoder: Encoder,
     precision: Precision,
+    /// Some encoders put all texts close together. This widens their distances to LaBSE's.
+    stretch: f32,
     exact_vectors: Mutex<HashMap<String, Arc<[f32]>>>,
 }
 
@@ -22,7 +32,11 @@ impl CaseBase {
     /// Loads the memory's encoder. `encoder` says where it is now, if it has moved; another is refused.
     pub fn new(memory: Memory, encoder: Option<&str>, compute: &Compute) -> Result<Self> {
         let encoder = Encoder::load_as(&memory.manifest().settings.encoder, encoder, compute)?;
-        Ok(Self { memory, encoder, precision: compute.precision, exact_vectors: Mutex::default() })
+        let vectors = encoder.embed(&UNRELATED)?;
+        let (first, second) = vectors.split_at(vectors.len() / 2);
+        let cosine = cbdt_kernels::dot(first, second) / (UNRELATED.len() / 2) as f32;
+        let stretch = ((1.0 - USUAL_UNRELATED_COSINE) / (1.0 - cosine).max(0.01)).max(1.0);
+        Ok(Self { memory, encoder, precision: compute.precision, stretch, exact_vectors: Mutex::default() })
     }
 
     /// The memory.
@@ -63,6 +77,11 @@ impl CaseBase {
             Neighbour::keep_best(cases, k);
         }
         Ok(found)
+    }
+
+    /// From 0 for a case at LaBSE's cosine `floor` or below, to 1 for one with the very source.
+    pub(crate) fn nearness(&self, case: &Neighbour, floor: f32) -> f32 {
+        (1.0 - self.stretch * (1.0 - case.similarity) / (1.0 - floor)).clamp(0.0, 1.0)
     }
 
     /// Whether the stored vectors are too coarse for the precision asked for.

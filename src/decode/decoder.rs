@@ -82,18 +82,15 @@ pub enum Mixing {
     Adaptive,
 }
 
-fn write_name(value: &impl ValueEnum, formatter: &mut Formatter) -> fmt::Result {
-    formatter.pad(value.to_possible_value().unwrap_or_else(|| "".into()).get_name())
+/// Displays a choice by its name on the command line.
+macro_rules! display_names {
+    ($($choice:ty),*) => {$(
+        impl Display for $choice {
+            fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
+                formatter.pad(self.to_possible_value().unwrap_or_else(|| "".into()).get_name())
+            }
+        }
+    )*};
 }
 
-impl Display for Decoder {
-    fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
-        write_name(self, formatter)
-    }
-}
-
-impl Display for Similarity {
-    fn fmt(&self, formatter: &mut Formatter) -> fmt::Result {
-        write_name(self, formatter)
-    }
-}
+display_names!(Decoder, Similarity, Mixing);

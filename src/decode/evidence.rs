@@ -7,6 +7,7 @@ use cbdt_indexer::{Case, Scorer, weighted_sum};
 use foldhash::HashMap;
 use rayon::prelude::*;
 
+use super::mixing::DISTANT;
 use super::{CaseBase, Decoding, Sentence, Similarity};
 use crate::distinct::Distinct;
 use crate::metric::HypothesisIndex;
@@ -119,6 +120,11 @@ impl Evidence<'_> {
             }
         };
         Ok(Compared { case, evidence: self, numbers })
+    }
+
+    /// From 0 if all cases are distant, to 1 if one has this very source.
+    pub fn nearness(&self) -> f32 {
+        self.cases.first().map_or(0.0, |nearest| self.base.nearness(nearest, DISTANT))
     }
 
     /// The weighted sum of all cases' values, for each place in the list of candidates.

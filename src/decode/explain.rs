@@ -71,7 +71,7 @@ impl Decoding {
         let mut explanations =
             base.weigh(sentences, &found, (measure, self.metric), timings, |_, evidence| {
                 let (memory, distinct) = (evidence.scores(self)?, evidence.candidates);
-                let (scores, memory_share) = self.combine(&mbr, &memory, evidence.cases);
+                let (scores, memory_share) = self.combine(&mbr, &memory, evidence.nearness());
                 let places = distinct.first_places();
                 let order = ranking(&places.iter().map(|&place| scores[place]).collect::<Vec<_>>());
                 let of_mbr =

@@ -1,10 +1,11 @@
 //! Combines MBR's scores with the memory's.
 
 use super::{Decoding, Mixing};
-use crate::Neighbour;
 
 /// Scores that differ by less than this share of their size are equal but for rounding.
 const ROUNDING: f64 = 1e-6;
+/// With adaptive mixing, the memory has no say unless its nearest case is nearer than this.
+pub(super) const DISTANT: f32 = 0.5;
 
 /// The lowest of some scores, and how far above it the highest is.
 #[derive(Clone, Copy)]
@@ -27,8 +28,9 @@ impl Range {
 }
 
 impl Decoding {
-    /// The scores of a decoder that uses a memory, and the memory's share of them.
-    pub(crate) fn combine(&self, mbr: &[f64], memory: &[f64], cases: &[Neighbour]) -> (Vec<f64>, f64) {
+    /// The scores of a decoder that uses a memory, and the memory's share of them. `nearness` is
+    /// [`Evidence::nearness`](super::Evidence::nearness).
+    pub(crate) fn combine(&self, mbr: &[f64], memory: &[f64], nearness: f32) -> (Vec<f64>, f64) {
         if !self.decoder.is_combined() {
             return (memory.to_vec(), 1.0);
         }
@@ -36,9 +38,9 @@ impl Decoding {
         let share = match self.mixing {
             Mixing::Fixed => self.mix,
             Mixing::Adaptive => {
-                let _ = cases;
-                let (own, other) = (self.mix * of_memory.width, (1.0 - self.mix) * of_mbr.width);
-                if own > 0.0 { own / (own + other) } else { 0.0 }
+                // Scaling from 0 to 1 would blow up differences that are only noise; this undoes it.
+                let own = self.mix * f64::from(nearness) * of_memory.width;
+                if own > 0.0 { own / (own + (1.0 - self.mix) * of_mbr.width) } else { 0.0 }
             }
         };
         let mixed =

@@ -78,7 +78,7 @@ impl Decoding {
     pub fn with(decoder: Decoder, similarity: Similarity) -> Self {
         let Temperatures { source, hypothesis } = Temperatures::default();
         let (k, source, hypothesis, mix, mixing) = match (decoder.without_mbr(), similarity) {
-            (Decoder::Tm, _) => (32, 0.05, hypothesis, 0.6, Mixing::Adaptive),
+            (Decoder::Tm, _) => (64, 0.05, hypothesis, 0.8, Mixing::Adaptive),
             (Decoder::Cbdt, Similarity::Chrf) => (64, source, 0.03, 0.5, Mixing::Fixed),
             _ => (256, source, hypothesis, 0.5, Mixing::Fixed),
         };
@@ -153,7 +153,7 @@ impl Decoding {
         let sources: Vec<_> = sentences.iter().map(|sentence| &sentence.source).collect();
         let found = base.search(&sources, self.k, timings)?;
         base.weigh(sentences, &found, (measure, self.metric), timings, |number, evidence| {
-            Ok(self.combine(&mbr[number], &evidence.scores(self)?, evidence.cases).0)
+            Ok(self.combine(&mbr[number], &evidence.scores(self)?, evidence.nearness()).0)
         })
     }
 

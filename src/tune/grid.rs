@@ -3,7 +3,7 @@
 use super::sweep::{Sweep, Variant};
 use crate::decode::has_vectors;
 use crate::error::require;
-use crate::{Decoder, Decoding, Memory, Metric, Result, Similarity, Temperatures};
+use crate::{Decoder, Decoding, Memory, Metric, Mixing, Result, Similarity, Temperatures};
 
 /// More combinations of k, τ_X, τ_Y and mix than this would only fit the dev set's noise.
 const MAX_SETTINGS: usize = 50_000;
@@ -21,7 +21,7 @@ pub struct Grid {
     pub tau_x: Vec<f32>,
     /// Temperatures over one case's hypotheses.
     pub tau_y: Vec<f32>,
-    /// The memory's shares of a combined score.
+    /// The memory's shares of a combined score. Each is tried with fixed and with adaptive mixing.
     pub mix: Vec<f64>,
 }
 
@@ -33,7 +33,7 @@ impl Default for Grid {
             k: (0..=8).map(|power| 1 << power).collect(),
             tau_x: vec![0.01, 0.03, 0.1, 0.3, 1.0],
             tau_y: vec![0.003, 0.01, 0.03, 0.1, 0.3],
-            mix: vec![0.3, 0.4, 0.5, 0.6, 0.7, 0.8],
+            mix: vec![0.3, 0.5, 0.7, 0.8, 0.9],
         }
     }
 }
@@ -82,7 +82,10 @@ impl Grid {
             let mixes = |(k, source)| {
                 let decoding = Decoding { k, temperatures: Temperatures { source, hypothesis }, ..usual };
                 let alone = Decoding { decoder: usual.decoder.without_mbr(), ..decoding };
-                mix.iter().map(|&mix| Decoding { mix, ..decoding }).chain([alone]).collect()
+                let both = |&mix| {
+                    [Mixing::Fixed, Mixing::Adaptive].map(|mixing| Decoding { mix, mixing, ..decoding })
+                };
+                mix.iter().flat_map(both).chain([alone]).collect()
             };
             Variant { tau_y: hypothesis, hypotheses, groups: settings.map(mixes).collect() }
         };

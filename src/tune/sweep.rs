@@ -54,7 +54,7 @@ impl Sweep {
                     memory.iter_mut().zip(values).for_each(|(sum, &value)| *sum += weight * f64::from(value));
                 }
                 picks.extend(group.iter().map(|decoding| {
-                    let (scores, _) = decoding.combine(&mbr, &memory, cases);
+                    let (scores, _) = decoding.combine(&mbr, &memory, evidence.nearness());
                     let best = (0..scores.len())
                         .fold(0, |best, at| if scores[at] > scores[best] { at } else { best });
                     places[best] as u16

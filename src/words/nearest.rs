@@ -30,7 +30,7 @@ fn word_set(base: &CaseBase, cases: &[Neighbour]) -> Result<WordSet> {
     // (word, its count in a reference, that case's weight)
     let mut mentions = Vec::new();
     for (case, weight) in cases.iter().zip(case_weights(cases, TEMPERATURE)) {
-        let nearness = ((case.similarity - UNRELATED) / (1.0 - UNRELATED)).max(0.0);
+        let nearness = base.nearness(case, UNRELATED);
         let own = Distinct::of(words(base.memory().case(case.id)?.reference()?));
         mentions.extend(
             own.items

@@ -69,7 +69,20 @@ fn cases_that_hardly_tell_candidates_apart_cannot_overrule_mbr() {
     let candidates = "das Bild\ndas Bild\ndas Bild\nPinsel\nBild zu\n";
     let decode =
         |flags: &str| scratch.succeeds(&format!("decode -n 5 -s src --memory memory {flags}"), candidates);
-    assert_eq!([decode("--mixing fixed"), decode("")], ["Bild zu\n", "das Bild\n"]);
+    assert_eq!([decode("--mixing fixed --mix 0.6"), decode("--mix 0.6")], ["Bild zu\n", "das Bild\n"]);
+}
+
+#[test]
+fn a_distant_case_has_no_say_and_the_very_source_has_much() {
+    let scratch = Scratch::with_corpus(1);
+    scratch.write("src", ["layer"]);
+    scratch.write("list", ["das Bild", "das Bild", "die Ebene a"]);
+    scratch.succeeds(&format!("{BUILD} -H 0"), "");
+    let share = |source: &str| {
+        let why = scratch.json(&format!("explain {source} --candidates list --memory memory"), "");
+        why[0]["memory_share"].as_f64().unwrap()
+    };
+    assert_eq!((share("layer") > 0.8, share("Zq.7,xx;WW!?")), (true, 0.0));
 }
 
 #[test]

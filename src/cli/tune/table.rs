@@ -45,8 +45,8 @@ pub fn write(
     if format == Format::Plain {
         let [first, second] = metrics.map(|metric| format!("{:>7}  {:<22}", metric.name(), "over mbr [95%]"));
         let header = format!(
-            "{:<16}{:>4}{:>5}{:>7}{:>7}{:>5}{first}{second}",
-            "decoder", "λ", "k", "τ_X", "τ_Y", "mix"
+            "{:<16}{:>4}{:>5}{:>7}{:>7}{:>5}{:>10}{first}{second}",
+            "decoder", "λ", "k", "τ_X", "τ_Y", "mix", "mixing"
         );
         writeln!(output, "{}", header.trim_end())?;
     }
@@ -68,7 +68,7 @@ pub fn write(
         let shown =
             |is_used: bool, value: &dyn ToString| if is_used { value.to_string() } else { "-".into() };
         let mut line = format!(
-            "{:<16}{:>4}{:>5}{:>7}{:>7}{:>5}",
+            "{:<16}{:>4}{:>5}{:>7}{:>7}{:>5}{:>10}",
             decoding.name(),
             round.reward,
             shown(decoder.uses_memory(), &decoding.k),
@@ -78,6 +78,7 @@ pub fn write(
             ),
             shown(decoder.uses_similarity(), &decoding.temperatures.hypothesis),
             shown(decoder.is_combined(), &decoding.mix),
+            shown(decoder.is_combined(), &decoding.mixing),
         );
         for Score { score, comparison: Comparison { difference, interval: [low, high], .. }, .. } in scores {
             line += &format!("{score:>7.2}  {:<22}", format!("{difference:+.2} [{low:+.2}, {high:+.2}]"));
