@@ -1,6 +1,6 @@
 //! Everything that can go wrong, in words for the person who ran it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// The result of every fallible function of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -40,6 +40,18 @@ impl Error {
     /// For `map_err`: an I/O failure on `path`.
     pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Self {
         move |cause| Self::Io { path: path.into(), cause }
+    }
+
+    /// A file of a model that cannot be read, for this `cause`.
+    pub(crate) fn model_file(path: &Path, cause: impl std::fmt::Display) -> Self {
+        let is_small = path.metadata().is_ok_and(|file| file.len() < 1024);
+        let problem = match is_small
+            && std::fs::read(path).is_ok_and(|bytes| bytes.starts_with(b"version https://git-lfs"))
+        {
+            true => "it only points to the real file; run git lfs pull in its folder".into(),
+            false => format!("it is damaged or incomplete; delete it and download it again ({cause})"),
+        };
+        Self::File { path: path.into(), problem }
     }
 }
 

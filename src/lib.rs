@@ -38,8 +38,8 @@ pub use decode::{
 };
 pub use error::{Error, Result};
 pub use generate::{Beam, Generator, Hypothesis, Reward, Sampling, Strategy};
-pub use metric::Metric;
-pub use model::{Backend, Compute, Encoder, Languages};
+pub use metric::{Metric, Question, Utility};
+pub use model::{Backend, Comet, Compute, Encoder, Languages};
 pub use timings::Timings;
 
 /// The most candidates or hypotheses that one source may have.

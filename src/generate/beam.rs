@@ -76,7 +76,9 @@ impl Search<'_> {
         }
         self.finished.sort_by(|a, b| b.0.total_cmp(&a.0));
         self.finished.truncate(size);
-        let could_join = |path: &Path| size > 1 && path.mean_score() > self.finished[size - 1].0;
+        let could_join = |path: &Path| {
+            size > 1 && !translator.stops_early && path.mean_score() > self.finished[size - 1].0
+        };
         if self.finished.len() == size && !self.open.iter().any(could_join) {
             self.open.clear();
         }

@@ -23,6 +23,10 @@ use crate::{Error, MAX_CANDIDATES, Result};
 
 const BATCH_PREFIXES: usize = 128;
 const MAX_BEAM: usize = 1024;
+/// A translation is stopped at this many tokens per source token, plus the slack. Only a model
+/// that repeats itself gets that far.
+const MAX_LENGTH_RATIO: usize = 3;
+const MAX_LENGTH_SLACK: usize = 32;
 
 /// How to draw hypotheses.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -127,20 +131,53 @@ struct Finished {
 pub struct Generator {
     translator: Translator,
     batch: usize,
+    max_tokens: usize,
     stopped: AtomicUsize,
     unspellable: Mutex<BTreeSet<String>>,
 }
 
 impl Generator {
+    /// The generator that the method was designed with.
+    pub const DEFAULT: &str = "facebook/m2m100_418M";
+
     /// Loads `model`: a folder, a hub name, or `name@revision`.
     pub fn load(model: &str, languages: &Languages, compute: &Compute) -> Result<Self> {
         let translator = Translator::load(model, languages, compute)?;
         Ok(Self {
+            max_tokens: translator.max_target_tokens(),
             translator,
             batch: compute.batch_size_or(BATCH_PREFIXES),
             stopped: AtomicUsize::new(0),
             unspellable: Mutex::default(),
         })
+    }
+
+    /// English to German, unless `model` has only one source or target language.
+    pub fn default_languages(model: &str) -> Result<Languages> {
+        Translator::default_languages(model)
+    }
+
+    /// Stops hypotheses where the decoder's sequence, its start and language tokens included, has `length`.
+    pub fn with_max_length(mut self, length: usize) -> Result<Self> {
+        let given = 1 + self.forced_tokens();
+        require(length > given, "the maximum length", format!("above {given}"), length)?;
+        self.max_tokens = self.max_tokens.min(length - given);
+        Ok(self)
+    }
+
+    /// How many tokens the decoder is made to write before a hypothesis: its language's, or none.
+    pub fn forced_tokens(&self) -> usize {
+        self.translator.forced_tokens().len()
+    }
+
+    /// The tokens that the model reads for `source`.
+    pub fn source_tokens(&self, source: &str) -> Result<Vec<u32>> {
+        self.translator.source_tokens(source)
+    }
+
+    /// The tokens of `translation`, as in [`Hypothesis::tokens`].
+    pub fn target_tokens(&self, translation: &str) -> Result<Vec<u32>> {
+        self.translator.target_tokens(translation)
     }
 
     /// The model's name, revision and fingerprint.
@@ -201,10 +238,13 @@ impl Generator {
             if index == seen && !text.trim().is_empty() {
                 let guide =
                     reward.map(|reward| Guide::new(&self.translator, &words[place], &spelled, reward));
+                let tokens = self.tokens(place, text)?;
                 pending.push(Source {
                     index,
                     text,
-                    tokens: self.tokens(place, text)?,
+                    limit: (MAX_LENGTH_RATIO * tokens.len() + MAX_LENGTH_SLACK).min(self.max_tokens),
+                    forced: self.forced_tokens(),
+                    tokens,
                     guide: guide.unwrap_or_default(),
                 });
             }

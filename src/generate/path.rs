@@ -6,10 +6,6 @@ use super::reward::{Helped, Progress};
 use crate::Result;
 use crate::model::{Keep, Prefix, PrefixTree, Translator};
 
-/// A translation is stopped at this many tokens per source token, plus the slack. Only a model
-/// that repeats itself gets that far.
-const MAX_LENGTH_RATIO: usize = 3;
-const MAX_LENGTH_SLACK: usize = 32;
 /// The reward is divided by a blend of the path's length and the source's. At 1, the path's alone,
 /// it pays to drop other words; at 0 it pays to ramble until every word has found a place.
 const OWN_LENGTH_POWER: f32 = 0.4;
@@ -71,21 +67,18 @@ impl<'a> Path<'a> {
     /// What finished paths are ranked by: the log-probability and the reward, each per token.
     pub fn mean_score(&self) -> f32 {
         let (own, source) = (self.len() as f32, self.source.tokens.len() as f32);
-        self.log_prob / own + self.progress.reward() / (source * (own / source).powf(OWN_LENGTH_POWER))
+        let reward = self.progress.reward() / (source * (own / source).powf(OWN_LENGTH_POWER));
+        self.log_prob / (self.source.forced + self.len()) as f32 + reward
     }
 
     /// Whether it is within a third of the length limit.
     fn is_overlong(&self) -> bool {
-        3 * self.len() > 2 * self.limit()
-    }
-
-    fn limit(&self) -> usize {
-        MAX_LENGTH_RATIO * self.source.tokens.len() + MAX_LENGTH_SLACK
+        3 * self.len() > 2 * self.source.limit
     }
 
     /// Whether it has ended or may not grow.
     pub fn is_finished(&self) -> bool {
-        self.has_ended || self.len() >= self.limit()
+        self.has_ended || self.len() >= self.source.limit
     }
 
     pub fn hypothesis(&self, translator: &Translator) -> Result<Hypothesis> {

@@ -13,6 +13,10 @@ pub(super) struct Source<'a> {
     pub text: &'a str,
     pub tokens: Vec<u32>,
     pub guide: Guide,
+    /// A translation is stopped at this many tokens.
+    pub limit: usize,
+    /// How many tokens the decoder is given before it, such as the language's.
+    pub forced: usize,
 }
 
 pub(super) struct Queue<'a> {

@@ -18,6 +18,15 @@ pub(super) fn windows(symbols: &[u32], orders: usize) -> impl Iterator<Item = u1
     })
 }
 
+/// The n-grams of one `order` (from 0), out of `orders`.
+pub(super) fn grams(symbols: &[u32], order: usize, orders: usize) -> impl Iterator<Item = u128> {
+    windows(symbols, orders).skip(order).map(move |window| window & mask(order, orders))
+}
+
+fn mask(order: usize, orders: usize) -> u128 {
+    u128::MAX >> (128 - (order + 1) * symbol_bits(orders))
+}
+
 fn symbol_bits(orders: usize) -> usize {
     (128 / orders).min(32)
 }
@@ -62,7 +71,7 @@ impl Occurrences {
 
 impl Numbering {
     pub(super) fn new(order: usize, orders: usize, longer_features: usize) -> Self {
-        let mask = u128::MAX >> (128 - (order + 1) * symbol_bits(orders));
+        let mask = mask(order, orders);
         Self { mask, grams: HashMap::default(), next: Vec::new(), suffixes: vec![NONE; longer_features] }
     }
 

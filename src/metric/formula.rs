@@ -6,12 +6,12 @@ const BETA_SQUARED: f64 = 4.0;
 pub(super) const MAX_ORDERS: usize = 8;
 pub(super) const BLEU_ORDERS: usize = 4;
 
-/// The n-grams of one order.
+/// The n-grams of one order. Only a mean reference has fractions of them.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Order {
-    pub hypothesis: u64,
-    pub reference: u64,
-    pub matched: u64,
+    pub hypothesis: f64,
+    pub reference: f64,
+    pub matched: f64,
 }
 
 /// The counts of a sentence. Those of several sentences add up to the corpus's.
@@ -26,9 +26,9 @@ pub(super) fn f_score(precisions: f64, recalls: f64, orders: f64) -> f64 {
 
 pub(super) fn chrf(counts: &Counts) -> f64 {
     let (mut precisions, mut recalls, mut orders) = (0.0, 0.0, 0.0);
-    for order in counts.iter().filter(|order| order.hypothesis > 0 && order.reference > 0) {
-        precisions += order.matched as f64 / order.hypothesis as f64;
-        recalls += order.matched as f64 / order.reference as f64;
+    for order in counts.iter().filter(|order| order.hypothesis > 0.0 && order.reference > 0.0) {
+        precisions += order.matched / order.hypothesis;
+        recalls += order.matched / order.reference;
         orders += 1.0;
     }
     f_score(precisions, recalls, orders)
@@ -37,25 +37,25 @@ pub(super) fn chrf(counts: &Counts) -> f64 {
 /// BLEU over the orders that the hypothesis has. Each order without a match counts as half the
 /// match of the one before.
 pub(super) fn sentence_bleu(counts: &[Order]) -> f64 {
-    if counts[0].matched == 0 {
+    if counts[0].matched == 0.0 {
         return 0.0;
     }
     let (mut product, mut orders, mut smoothed) = (1.0, 0.0, 1.0);
-    for order in counts[..BLEU_ORDERS].iter().filter(|order| order.hypothesis > 0) {
-        smoothed /= if order.matched == 0 { 2.0 } else { 1.0 };
-        product *= f64::max(order.matched as f64, smoothed) / order.hypothesis as f64;
+    for order in counts[..BLEU_ORDERS].iter().filter(|order| order.hypothesis > 0.0) {
+        smoothed /= if order.matched == 0.0 { 2.0 } else { 1.0 };
+        product *= if order.matched == 0.0 { smoothed } else { order.matched } / order.hypothesis;
         orders += 1.0;
     }
-    let brevity = (1.0 - counts[0].reference as f64 / counts[0].hypothesis as f64).min(0.0);
+    let brevity = (1.0 - counts[0].reference / counts[0].hypothesis).min(0.0);
     100.0 * (brevity + product.ln() / orders).exp()
 }
 
 /// BLEU over all four orders.
 pub(super) fn corpus_bleu(counts: &Counts) -> f64 {
-    if counts[BLEU_ORDERS - 1].hypothesis == 0 { 0.0 } else { sentence_bleu(counts) }
+    if counts[BLEU_ORDERS - 1].hypothesis == 0.0 { 0.0 } else { sentence_bleu(counts) }
 }
 
-/// The share of the reference's items that were matched.
-pub(super) fn accuracy(counts: &Counts) -> f64 {
-    100.0 * counts[0].matched as f64 / counts[0].reference.max(1) as f64
+/// The first order's matches per item of the reference.
+pub(super) fn mean(counts: &Counts) -> f64 {
+    counts[0].matched / counts[0].reference.max(1.0)
 }

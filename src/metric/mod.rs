@@ -1,16 +1,19 @@
-//! How good a translation is, given a reference. Every score equals sacreBLEU's.
+//! How good a translation is, given a reference. Every score equals sacreBLEU's or unbabel-comet's.
 
+mod aggregate;
 mod features;
 mod formula;
 mod overlap;
 mod pairwise;
 mod tally;
 mod tokenize;
+mod utility;
 
 pub(crate) use pairwise::HypothesisIndex;
 pub use tally::{Comparison, Tally};
+pub use utility::{Question, Utility};
 
-/// A reference-based metric from 0 to 100, as a reward, an MBR utility or a corpus score.
+/// A metric that counts n-grams, from 0 to 100, as a reward, an MBR utility or a corpus score.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, clap::ValueEnum)]
 pub enum Metric {
     /// Character n-gram F-score

@@ -108,15 +108,15 @@ impl<'a> Scorer<'a> {
     fn bleu(&mut self, row: &Symbols, first: usize) {
         let (stream, counter) = &self.streams[0];
         for (column, (of_column, of_row)) in (first..).zip(self.of_column.iter_mut().zip(&mut self.of_row)) {
-            let score = |hypothesis: u64, reference| {
+            let score = |hypothesis: f64, reference| {
                 let order = |order: usize| Order {
-                    hypothesis: hypothesis.saturating_sub(order as u64),
+                    hypothesis: (hypothesis - order as f64).max(0.0),
                     reference,
                     matched: counter.matches[order][column].into(),
                 };
                 sentence_bleu(&std::array::from_fn::<_, BLEU_ORDERS, _>(order))
             };
-            let (row, column) = (row[stream.kind].len() as u64, stream.lengths[column] as u64);
+            let (row, column) = (row[stream.kind].len() as f64, stream.lengths[column]);
             (*of_column, *of_row) = (score(column, row), score(row, column));
         }
     }
@@ -172,13 +172,22 @@ impl Metric {
 
     /// Each hypothesis's mean score against `references`, of which there is at least one.
     pub fn expected(self, hypotheses: &[impl AsRef<str>], references: &[impl AsRef<str>]) -> Vec<f64> {
+        self.weighted(hypotheses, references, None)
+    }
+
+    /// [`Self::expected`], with perhaps a weight for each reference.
+    pub(super) fn weighted(
+        self,
+        hypotheses: &[impl AsRef<str>],
+        references: &[impl AsRef<str>],
+        weights: Option<&[f64]>,
+    ) -> Vec<f64> {
         let mut tokenizer = Tokenizer::new(self);
         let (hypotheses, references) =
             (distinct(&mut tokenizer, hypotheses), distinct(&mut tokenizer, references));
-        let mut means = vec![0.0; hypotheses.items.len()];
+        let (mut means, shares) = (vec![0.0; hypotheses.items.len()], references.shares(weights));
         self.for_each_reference(&hypotheses.items, &references.items, |reference, scores| {
-            let weight = f64::from(references.counts[reference]) / references.places.len() as f64;
-            means.iter_mut().zip(scores).for_each(|(mean, score)| *mean += weight * score);
+            means.iter_mut().zip(scores).for_each(|(mean, score)| *mean += shares[reference] * score);
         });
         hypotheses.expand(&means)
     }
@@ -187,8 +196,7 @@ impl Metric {
     /// this counts half of the pairs.
     pub fn consensus(self, candidates: &[impl AsRef<str>]) -> Vec<f64> {
         let texts = distinct(&mut Tokenizer::new(self), candidates);
-        let weights: Vec<f64> =
-            texts.counts.iter().map(|&count| f64::from(count) / candidates.len() as f64).collect();
+        let weights = texts.shares(None);
         let streams = Stream::all(self, &texts.items);
         let (mut scorer, mut means) = (Scorer::new(self, &streams), vec![0.0; weights.len()]);
         for (row, text) in texts.items.iter().enumerate() {

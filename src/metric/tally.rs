@@ -58,10 +58,10 @@ impl Metric {
                 theirs.clone().map(<[_]>::len).min_by_key(|&length| (length.abs_diff(ours.len()), length));
             for (order, matched) in Overlap::matched_by_any(ours, theirs, orders).into_iter().enumerate() {
                 let [hypothesis, reference] =
-                    [ours.len(), closest.unwrap_or(0)].map(|length| length.saturating_sub(order) as u64);
+                    [ours.len(), closest.unwrap_or(0)].map(|length| length.saturating_sub(order) as f64);
                 // chrF counts no n-grams of an order that the reference lacks.
-                let hypothesis = if reference > 0 || self.is_bleu() { hypothesis } else { 0 };
-                counts[slot] = Order { hypothesis, reference, matched: matched as u64 };
+                let hypothesis = if reference > 0.0 || self.is_bleu() { hypothesis } else { 0.0 };
+                counts[slot] = Order { hypothesis, reference, matched: matched as f64 };
                 slot += 1;
             }
         }
@@ -69,18 +69,29 @@ impl Metric {
     }
 }
 
+/// The counts of a sentence that has one sum over some `items`.
+fn single(sum: f64, items: f64) -> Counts {
+    let mut counts = Counts::default();
+    counts[0] = Order { hypothesis: 0.0, reference: items, matched: sum };
+    counts
+}
+
 impl Tally {
     /// An accuracy, from each sentence's number of hits and of items.
     pub(crate) fn of_hits(sentences: impl Iterator<Item = (usize, usize)>) -> Self {
-        let counts = |(hits, items): (usize, usize)| {
-            let mut counts = Counts::default();
-            counts[0] = Order { hypothesis: 0, reference: items as u64, matched: hits as u64 };
-            counts
-        };
-        Self { sentences: sentences.map(counts).collect(), formula: formula::accuracy }
+        let sentences = sentences.map(|(hits, items)| single(hits as f64, items as f64)).collect();
+        Self { sentences, formula: |counts| 100.0 * formula::mean(counts) }
     }
 
-    /// The corpus score, from 0 to 100.
+    /// The mean of each sentence's score.
+    pub(super) fn of_scores(scores: Vec<f64>) -> Self {
+        Self {
+            sentences: scores.into_iter().map(|score| single(score, 1.0)).collect(),
+            formula: formula::mean,
+        }
+    }
+
+    /// The corpus score.
     pub fn score(&self) -> f64 {
         self.score_of(0..self.sentences.len())
     }

@@ -1,4 +1,4 @@
-//! The transformer, configured as BERT.
+//! The transformer, configured as BERT or XLM-R.
 
 use std::num::NonZeroUsize;
 
@@ -13,6 +13,7 @@ use crate::Result;
 
 #[derive(Deserialize)]
 struct Config {
+    model_type: String,
     vocab_size: usize,
     hidden_size: usize,
     num_hidden_layers: NonZeroUsize,
@@ -23,10 +24,21 @@ struct Config {
     type_vocab_size: usize,
     layer_norm_eps: f32,
     position_embedding_type: Option<String>,
+    pad_token_id: Option<u16>,
+}
+
+/// Refuses any other architecture.
+pub(super) fn check(files: &ModelFiles) -> Result<()> {
+    match files.architecture()?.as_str() {
+        "bert" | "xlm-roberta" => Ok(()),
+        other => Err(files
+            .unusable(format!("it is a {other} model, and an encoder must be a bert or xlm-roberta model"))),
+    }
 }
 
 /// The encoder, and the most tokens that it takes.
 pub(super) fn load(files: &ModelFiles, weights: &Weights) -> Result<(Stack, usize)> {
+    check(files)?;
     let config: Config = files.json("config.json")?;
     let (width, heads) = (config.hidden_size, config.num_attention_heads.get());
     if config.position_embedding_type.is_some_and(|kind| kind != "absolute") {
@@ -43,15 +55,21 @@ pub(super) fn load(files: &ModelFiles, weights: &Weights) -> Result<(Stack, usiz
         norm_epsilon: config.layer_norm_eps,
         norm_first: false,
     };
-    let root = if weights.has("bert.embeddings.word_embeddings.weight") { "bert." } else { "" };
+    let root = weights.root_of("embeddings.word_embeddings.weight");
     let table = |name: &str| format!("{root}embeddings.{name}_embeddings.weight");
 
+    // XLM-R's positions start after its padding token's id.
+    let first =
+        if config.model_type == "bert" { 0 } else { usize::from(config.pad_token_id.unwrap_or(1)) + 1 };
+    let count = config.max_position_embeddings.saturating_sub(first);
     // Every token is of type 0, so that type's row is added to each position's once.
-    let positions = weights.tensor(&table("position"), &[config.max_position_embeddings, width])?;
+    let positions = weights
+        .tensor(&table("position"), &[config.max_position_embeddings, width])?
+        .narrow(0, first, count)?;
     let types = weights.tensor(&table("token_type"), &[config.type_vocab_size, width])?;
-    let first_type = Tensor::stack(&vec![types.get(0)?; config.max_position_embeddings], 0)?;
+    let first_type = Tensor::stack(&vec![types.get(0)?; count], 0)?;
     let embeddings = Embeddings {
-        tokens: weights.table(&table("word"), config.vocab_size, width)?,
+        tokens: weights.table(&table("word"), [config.vocab_size, width], 1.0)?,
         positions: Some(weights.ops.add(&positions, &first_type)?),
         norm: Some(weights.norm(&format!("{root}embeddings.LayerNorm"), width, shape.norm_epsilon)?),
     };
@@ -74,5 +92,5 @@ pub(super) fn load(files: &ModelFiles, weights: &Weights) -> Result<(Stack, usiz
     })?;
     let heads = Heads { count: heads, scale: ((width / heads) as f32).powf(-0.5), bias: None };
     let stack = Stack { ops: weights.ops.clone(), shape, heads, embeddings, layers, final_norm: None };
-    Ok((stack, config.max_position_embeddings))
+    Ok((stack, count))
 }

@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::Xxh3;
 use super::files::ModelFiles;
 use super::pooling::Pooling;
 use super::tokenizer::Tokenizer;
-use super::transformer::Stack;
+use super::transformer::{Stack, batches};
 use super::weights::Weights;
 use super::{Compute, bert};
 use crate::distinct::Distinct;
@@ -27,7 +27,7 @@ struct SentenceConfig {
     do_lower_case: bool,
 }
 
-/// A sentence encoder: LaBSE, or another BERT model in the sentence-transformers layout.
+/// A sentence encoder: LaBSE, or another BERT or XLM-R model in the sentence-transformers layout.
 pub struct Encoder {
     id: ModelId,
     tokenizer: Tokenizer,
@@ -45,13 +45,8 @@ impl Encoder {
 
     /// Loads `model`: a folder, a hub name, or `name@revision`.
     pub fn load(model: &str, compute: &Compute) -> Result<Self> {
-        let files = ModelFiles::open(model, "modules.json")?;
-        let architecture = files.architecture()?;
-        if architecture != "bert" {
-            return Err(
-                files.unusable(format!("it is a {architecture} model, and an encoder must be a bert model"))
-            );
-        }
+        let files = ModelFiles::open(model, "config.json")?;
+        bert::check(&files)?;
         let config: SentenceConfig = files.json_or_default("sentence_bert_config.json")?;
         let weights = Weights::open(&files, "", compute.ops())?;
         let (network, tokenizer) = rayon::join(|| bert::load(&files, &weights), || Tokenizer::load(&files));
@@ -114,13 +109,7 @@ impl Encoder {
     pub fn embed(&self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<f32>> {
         let tokens = texts.par_iter().map(|text| self.tokenize(text.as_ref()));
         let sentences = Distinct::of(tokens.collect::<Result<Vec<_>>>()?);
-        let mut filled = 0;
-        let batches: Vec<_> = (sentences.items)
-            .split_inclusive(|sentence| {
-                filled = if filled >= self.batch_tokens { 0 } else { filled } + sentence.len();
-                filled >= self.batch_tokens
-            })
-            .collect();
+        let batches = batches(&sentences.items, self.batch_tokens);
         let vectors = batches.par_iter().with_max_len(1).map(|batch| self.pooling.embed(&self.stack, batch));
         let mut vectors = vectors.collect::<Result<Vec<_>>>()?.concat();
         if !vectors.par_chunks_mut(self.dimension()).all(cbdt_kernels::normalize) {

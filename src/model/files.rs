@@ -1,6 +1,6 @@
 //! Finds a model's files, in a folder or on the Hugging Face hub.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use cbdt_indexer::ModelId;
 use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
@@ -50,8 +50,24 @@ impl ModelFiles {
         ModelId { name: self.name.clone(), revision, fingerprint: fingerprint.into() }
     }
 
+    /// The model that this one names: a folder within its own, or else as for [`Self::open`].
+    pub fn related(&self, model: &str, first_file: &str) -> Result<Self> {
+        let within = Path::new(&self.name).join(model);
+        match within.to_str().filter(|_| self.hub.is_none() && within.is_dir()) {
+            Some(folder) => Self::open(folder, first_file),
+            None => Self::open(model, first_file),
+        }
+    }
+
     /// The file's local path, downloading it first if need be; `None` if the model has no such file.
     pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {
+        self.fetch(file, !is_offline())
+    }
+
+    fn fetch(&self, file: &str, may_download: bool) -> Result<Option<PathBuf>> {
+        if !Path::new(file).components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(self.unusable(format!("it names the file {file}, which is outside its folder")));
+        }
         let Some(hub) = &self.hub else {
             return Ok(Some(Path::new(&self.name).join(file)).filter(|path| path.is_file()));
         };
@@ -59,23 +75,44 @@ impl ModelFiles {
         let repository = hub.client.model(owner, name);
         let request = || repository.download_file().filename(file).revision(&hub.revision);
         let found = match request().local_files_only(true).send() {
-            Err(HFError::LocalEntryNotFound { .. }) => {
+            Err(HFError::LocalEntryNotFound { .. }) if may_download => {
                 request().progress(Download::new(&self.name, file)).send()
             }
             cached => cached,
         };
-        match found {
-            Ok(path) => Ok(Some(path)),
-            Err(HFError::EntryNotFound { .. }) => Ok(None),
-            Err(error) => Err(self.missing(
-                file,
-                format!("{error}. Check the name and the connection, or set HF_TOKEN if the model is gated"),
-            )),
-        }
+        let reason = match found {
+            Ok(path) => return Ok(Some(path)),
+            Err(HFError::EntryNotFound { .. } | HFError::LocalEntryNotFound { .. }) => return Ok(None),
+            Err(error @ (HFError::AuthRequired { .. } | HFError::Forbidden { .. })) => format!(
+                "the hub refused it ({error}). Check the name. If the model is gated, accept its terms on its \
+                 page, and set HF_TOKEN or run hf auth login"
+            ),
+            Err(error) => {
+                format!("the download failed ({error}). Check the connection and run the command again")
+            }
+        };
+        Err(self.missing(file, reason))
     }
 
     pub fn require(&self, file: &str) -> Result<PathBuf> {
-        self.find(file)?.ok_or_else(|| self.missing(file, "there is no such file or no such model".into()))
+        self.require_any(&[file.to_owned()])
+    }
+
+    /// The first of `files` that is already here, or else the first that the hub has.
+    pub fn require_any(&self, files: &[String]) -> Result<PathBuf> {
+        for may_download in [false, !is_offline()] {
+            for file in files {
+                if let Some(path) = self.fetch(file, may_download)? {
+                    return Ok(path);
+                }
+            }
+        }
+        let reason = match &self.hub {
+            None => "the folder has no such file; copy it there, or give the model's hub name".into(),
+            Some(_) if is_offline() => "it is not in the cache; unset HF_HUB_OFFLINE to download it".into(),
+            Some(hub) => format!("there is no such file at the revision {}, or no such model", hub.revision),
+        };
+        Err(self.missing(&files.join(" or "), reason))
     }
 
     pub fn json<T: DeserializeOwned>(&self, file: &str) -> Result<T> {
@@ -105,10 +142,18 @@ impl ModelFiles {
     }
 }
 
-fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
+/// The switch that the hub's Python client also reads.
+fn is_offline() -> bool {
+    let value = std::env::var("HF_HUB_OFFLINE").unwrap_or_default();
+    ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str())
+}
+
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let bytes = std::fs::read(path).map_err(Error::io(path))?;
-    serde_json::from_slice(&bytes)
-        .map_err(|error| Error::File { path: path.into(), problem: error.to_string() })
+    serde_json::from_slice(&bytes).map_err(|error| match error.is_data() {
+        true => Error::File { path: path.into(), problem: error.to_string() },
+        false => Error::model_file(path, error),
+    })
 }
 
 /// A progress bar for one download, drawn only on a terminal.

@@ -1,7 +1,17 @@
 //! Language codes and names.
 
+use std::collections::BTreeSet;
+
 use crate::error::require;
 use crate::{Error, Result};
+
+/// A language, and the code that some models have in its place: mostly that of its standard variety.
+#[rustfmt::skip]
+const STAND_INS: [(&str, &str); 24] = [
+    ("ar", "arb"), ("ay", "ayr"), ("az", "azj"), ("fa", "pes"), ("ff", "fuv"), ("kr", "knc"), ("ku", "kmr"), ("lv", "lvs"),
+    ("mg", "plt"), ("mn", "khk"), ("ms", "zsm"), ("nb", "no"), ("ne", "npi"), ("no", "nob"), ("nso", "ns"), ("om", "gaz"),
+    ("or", "ory"), ("ps", "pbt"), ("qu", "quy"), ("sq", "als"), ("sw", "swh"), ("uz", "uzn"), ("yi", "ydd"), ("zh", "cmn"),
+];
 
 /// The direction of translation, as ISO 639 codes such as `en`, `DE` or `pt-BR`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -44,6 +54,50 @@ impl Languages {
                 Err(format!("{} and {} both fit {wanted}; ask for one of them", tag(first), tag(second)))
             }
             _ => Ok(found.first().copied()),
+        }
+    }
+
+    /// The entry of a model's `codes` for the source (`side` 0) or the target (1), or else a message
+    /// that lists them.
+    pub(crate) fn choose<'a, T>(
+        &self,
+        side: usize,
+        codes: &'a [(String, T)],
+    ) -> Result<&'a (String, T), String> {
+        let wanted = [&self.source, &self.target][side];
+        let listed = |codes: Vec<&(String, T)>| {
+            let codes = BTreeSet::from_iter(codes.iter().map(|entry| entry.0.as_str()));
+            Vec::from_iter(codes).join(", ")
+        };
+        let (kind, language) = (["source", "target"][side], Language::named(wanted));
+        let same = |code: &str| code.eq_ignore_ascii_case(&wanted.replace('-', "_"));
+        let own = |code: &str| language.is_some() && Language::named(code) == language;
+        let stands_in = |code: &str| {
+            STAND_INS.iter().any(|&(of, by)| {
+                language.is_some_and(|it| it.code == of) && code.split('_').next() == Some(by)
+            })
+        };
+        let tests: [&dyn Fn(&str) -> bool; 3] = [&same, &own, &stands_in];
+        let mut fitting =
+            tests.iter().map(|fits| codes.iter().filter(|entry| fits(&entry.0)).collect::<Vec<_>>());
+        let Some(found) = fitting.find(|found| !found.is_empty()) else {
+            return Err(format!(
+                "it has no {kind} language {wanted}; it has {}",
+                listed(codes.iter().collect())
+            ));
+        };
+        let variety = wanted.split(['-', '_']).nth(1).unwrap_or_default().to_lowercase();
+        let script = match variety.as_str() {
+            "tw" | "hk" | "mo" => "_hant",
+            "" | "cn" | "sg" => "_hans",
+            other => &format!("_{other}"),
+        };
+        let in_script = found.iter().find(|entry| entry.0.to_lowercase().ends_with(script));
+        match in_script.or_else(|| found.iter().find(|entry| found.len() == 1 || !entry.0.contains('_'))) {
+            Some(entry) => Ok(entry),
+            None => {
+                Err(format!("it has several {kind} languages for {wanted}; ask for one of {}", listed(found)))
+            }
         }
     }
 

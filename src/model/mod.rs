@@ -1,20 +1,28 @@
 //! One transformer, configured as each supported model, and the files that it is read from.
 
+mod bart;
 mod bert;
+mod checkpoint;
+mod comet;
 mod encoder;
 mod files;
 mod languages;
+mod m2m100;
+mod marian;
 mod ops;
+mod pieces;
 mod pooling;
 mod prefixes;
 mod t5;
 mod tokenizer;
 mod transformer;
 mod translator;
+mod vocabulary;
 mod weights;
 
 use std::sync::Arc;
 
+pub use comet::Comet;
 pub use encoder::Encoder;
 pub(crate) use languages::Language;
 pub use languages::Languages;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::files::ModelFiles;
+use super::files::{ModelFiles, read_json};
 use super::ops::{Linear, Then};
 use super::transformer::Stack;
 use super::weights::Weights;
@@ -34,10 +34,30 @@ struct DenseConfig {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Mode {
+pub(super) enum Mode {
     First,
     Mean,
     Max,
+}
+
+impl Mode {
+    /// One row per sentence, from one per token. States of the first tokens alone stay as they are.
+    pub fn pool(self, states: &Tensor, sentences: &[Vec<u32>]) -> Result<Tensor> {
+        if states.dim(0)? == sentences.len() {
+            return Ok(states.clone());
+        }
+        let (mut pooled, mut start) = (Vec::new(), 0);
+        for sentence in sentences {
+            let states = states.narrow(0, start, sentence.len())?;
+            pooled.push(match self {
+                Self::First => states.get(0)?,
+                Self::Mean => states.mean(0)?,
+                Self::Max => states.max(0)?,
+            });
+            start += sentence.len();
+        }
+        Ok(Tensor::stack(&pooled, 0)?)
+    }
 }
 
 /// Everything that `modules.json` lists after the transformer.
@@ -50,7 +70,12 @@ pub(super) struct Pooling {
 impl Pooling {
     /// Adds what it reads to the model's `fingerprint`.
     pub fn load(files: &ModelFiles, stack: &Stack, fingerprint: &mut Xxh3) -> Result<Self> {
-        let modules: Vec<Module> = files.json("modules.json")?;
+        // sentence-transformers takes a bare network's mean too.
+        let Some(path) = files.find("modules.json")? else {
+            fingerprint.update(&[Mode::Mean as u8]);
+            return Ok(Self { mode: Mode::Mean, dense: Vec::new(), dimension: stack.shape.width });
+        };
+        let modules: Vec<Module> = read_json(&path)?;
         let (pooling, rest) = match modules.as_slice() {
             [first, pooling, rest @ ..] if first.path.is_empty() && pooling.kind() == "Pooling" => {
                 (pooling, rest)
@@ -93,16 +118,7 @@ impl Pooling {
 
     /// One vector per sentence, not yet of unit length.
     pub fn embed(&self, stack: &Stack, sentences: &[Vec<u32>]) -> Result<Vec<f32>> {
-        let mut vectors = stack.encode(sentences, self.mode == Mode::First)?;
-        if self.mode != Mode::First {
-            let (mut pooled, mut start) = (Vec::new(), 0);
-            for sentence in sentences {
-                let states = vectors.narrow(0, start, sentence.len())?;
-                pooled.push(if self.mode == Mode::Mean { states.mean(0)? } else { states.max(0)? });
-                start += sentence.len();
-            }
-            vectors = Tensor::stack(&pooled, 0)?;
-        }
+        let mut vectors = self.mode.pool(&stack.encode(sentences, self.mode == Mode::First)?, sentences)?;
         for (linear, activation) in &self.dense {
             vectors = linear.forward(&vectors, activation.map_or(Then::Nothing, Then::Activate))?;
         }

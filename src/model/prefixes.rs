@@ -32,6 +32,7 @@ struct Node {
     parent: Option<Prefix>,
     source: Rc<Slots>,
     token: u32,
+    /// How many tokens up to here were generated and not given.
     length: usize,
     /// Set once the token has been through the decoder.
     slot: OnceCell<Slots>,
@@ -44,8 +45,12 @@ pub(crate) struct Prefix(Rc<Node>);
 impl Prefix {
     /// This prefix followed by `token`. It must have been through [`PrefixTree::step`].
     pub fn then(&self, token: u32) -> Self {
+        self.child(token, self.len() + 1)
+    }
+
+    fn child(&self, token: u32, length: usize) -> Self {
         let (parent, source) = (Some(self.clone()), self.0.source.clone());
-        Self(Rc::new(Node { parent, source, token, length: self.len() + 1, slot: OnceCell::new() }))
+        Self(Rc::new(Node { parent, source, token, length, slot: OnceCell::new() }))
     }
 
     /// The number of generated tokens.
@@ -55,7 +60,7 @@ impl Prefix {
 
     /// The generated tokens.
     pub fn tokens(&self) -> Vec<u32> {
-        self.path().skip(1).map(|node| node.token).collect()
+        self.path().filter(|node| node.length > 0).map(|node| node.token).collect()
     }
 
     /// The nodes from the start token to this one.
@@ -88,31 +93,28 @@ impl<'a> PrefixTree<'a> {
         decoder.store_sources(&encoder.encode(sources, false)?, &self.caches, &rows)?;
         let root =
             |source| Node { parent: None, source, token: *start_token, length: 0, slot: OnceCell::new() };
-        Ok(slots.into_iter().map(|slots| Prefix(Rc::new(root(Rc::new(slots))))).collect())
+        let mut prefixes: Vec<_> =
+            slots.into_iter().map(|slots| Prefix(Rc::new(root(Rc::new(slots))))).collect();
+        for &token in self.translator.forced_tokens() {
+            self.decode(&Vec::from_iter(&prefixes))?;
+            prefixes = prefixes.iter().map(|prefix| prefix.child(token, 0)).collect();
+        }
+        Ok(prefixes)
     }
 
     /// For each prefix the next tokens to `keep`, at least one, and those `asked` for, in order of token.
     /// A prefix is stepped only once.
     pub fn step(&mut self, prefixes: &[&Prefix], keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>> {
-        let Network { decoder, head, .. } = &self.translator.network;
-        let mut step = Step::default();
-        for prefix in prefixes {
-            let slot = self.allocate(1)?;
-            step.tokens.push(prefix.0.token);
-            step.slots.push(prefix.0.slot.get_or_init(|| slot).rows[0]);
-            let rows = prefix.path().filter_map(|node| node.slot.get()).map(|slot| slot.rows[0]);
-            step.prefixes.push(rows, [prefix.len()]);
-        }
-        for siblings in prefixes.chunk_by(|a, b| Rc::ptr_eq(&a.0.source, &b.0.source)) {
-            step.sources.push(siblings[0].0.source.rows.iter().copied(), siblings.iter().map(|_| 0));
-        }
-        let states = decoder.decode(&step, &self.caches)?;
-
+        let states = self.decode(prefixes)?;
         let mut choices = Vec::with_capacity(prefixes.len());
         let rows = prefixes.len().div_ceil(prefixes.len().div_ceil(HEAD_ROWS));
         for (start, asked) in (0..).step_by(rows).zip(asked.chunks(rows)) {
-            let logits = head.forward(&states.narrow(0, start, asked.len())?, Then::Nothing)?;
-            choices.extend(decoder.ops.cut(&logits, keep, asked)?);
+            let logits = self
+                .translator
+                .network
+                .head
+                .forward(&states.narrow(0, start, asked.len())?, Then::Nothing)?;
+            choices.extend(self.cut(&logits, keep, asked)?);
         }
         for row in &mut choices {
             row.sort_unstable_by_key(|choice| choice.token);
@@ -123,6 +125,49 @@ impl<'a> PrefixTree<'a> {
             return Err(Error::Model { model, problem: "its probabilities are NaN".into() });
         }
         Ok(choices)
+    }
+
+    /// Puts the last token of each prefix through the decoder, and returns its final state.
+    fn decode(&mut self, prefixes: &[&Prefix]) -> Result<Tensor> {
+        let mut step = Step::default();
+        for prefix in prefixes {
+            let slot = self.allocate(1)?;
+            step.tokens.push(prefix.0.token);
+            step.slots.push(prefix.0.slot.get_or_init(|| slot).rows[0]);
+            let rows = prefix.path().filter_map(|node| node.slot.get()).map(|slot| slot.rows[0]);
+            let rows: Vec<_> = rows.collect();
+            step.prefixes.push(rows.iter().copied(), [rows.len() - 1]);
+        }
+        for siblings in prefixes.chunk_by(|a, b| Rc::ptr_eq(&a.0.source, &b.0.source)) {
+            step.sources.push(siblings[0].0.source.rows.iter().copied(), siblings.iter().map(|_| 0));
+        }
+        self.translator.network.decoder.decode(&step, &self.caches)
+    }
+
+    /// The cut, as if a banned token were not there. Log-probabilities remain the whole network's.
+    fn cut(&self, logits: &Tensor, keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>> {
+        let Network { decoder, banned_token, .. } = &self.translator.network;
+        let Some(banned) = *banned_token else { return Ok(decoder.ops.cut(logits, keep, asked)?) };
+        // This leaves room for a banned token with up to half of the probability.
+        let mut rows = decoder.ops.cut(
+            logits,
+            Keep { best: keep.best + 1, floor: keep.floor / 2.0 },
+            &Vec::from_iter(asked.iter().map(|asked| [&asked[..], &[banned]].concat())),
+        )?;
+        for (row, asked) in rows.iter_mut().zip(asked) {
+            let lost = row
+                .extract_if(.., |choice| choice.token == banned)
+                .last()
+                .map_or(0.0, |it| it.log_prob.exp());
+            row.sort_by(|a, b| b.log_prob.total_cmp(&a.log_prob).then(a.token.cmp(&b.token)));
+            row.dedup_by_key(|choice| choice.token);
+            let (floor, mut rank) = ((keep.floor * (1.0 - lost)).ln(), 0);
+            row.retain(|choice| {
+                rank += 1;
+                rank <= keep.best || choice.log_prob >= floor || asked.contains(&choice.token)
+            });
+        }
+        Ok(rows)
     }
 
     fn allocate(&mut self, count: usize) -> Result<Slots> {

@@ -7,11 +7,13 @@ use cbdt_kernels::{DistanceBias, Heads};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use super::Languages;
 use super::files::ModelFiles;
+use super::tokenizer::Tokenizer;
 use super::transformer::{AttentionNames, Embeddings, Layer, Layout, Shape, Stack, activation};
 use super::translator::Network;
+use super::vocabulary::{Prompt, Vocabulary};
 use super::weights::Weights;
+use super::{Language, Languages};
 use crate::Result;
 
 /// What transformers assumes where `config.json` is silent.
@@ -49,19 +51,22 @@ impl Config {
     }
 }
 
-/// The text that tells the model its task, put before each source.
-pub(super) fn prompt(files: &ModelFiles, languages: &Languages) -> Result<String> {
+/// The task is a text before each source.
+pub(super) fn vocabulary(files: &ModelFiles, languages: &Languages) -> Result<(Box<dyn Vocabulary>, Prompt)> {
     let config: Config = files.json("config.json")?;
-    let [source, target] = languages.resolve()?;
     // The original T5 answers any other request in German. Flan-T5 follows free instructions.
     let tasks = config.task_specific_params.iter().flat_map(BTreeMap::keys);
     let pairs: Vec<_> = tasks.filter_map(|task| task.strip_prefix("translation_")).collect();
-    let pair = format!("{}_to_{}", source.code, target.code);
+    let codes =
+        [&languages.source, &languages.target].map(|tag| Language::named(tag).map_or(&tag[..], |it| it.code));
+    let pair = codes.join("_to_");
     if !config.is_gated() && !pairs.is_empty() && !pairs.contains(&pair.as_str()) {
         let problem = format!("its config.json lists the translations {}, not {pair}", pairs.join(", "));
         return Err(files.unusable(problem.replace("_to_", "→")));
     }
-    Ok(format!("translate {} to {}: ", source.name, target.name))
+    let [source, target] = languages.resolve()?;
+    let text = format!("translate {} to {}: ", source.name, target.name);
+    Ok((Box::new(Tokenizer::load(files)?), Prompt { text, ..Prompt::default() }))
 }
 
 pub(super) fn load(files: &ModelFiles, weights: &Weights) -> Result<Network> {
@@ -92,8 +97,10 @@ pub(super) fn load(files: &ModelFiles, weights: &Weights) -> Result<Network> {
         head: weights.linear(&[head.into()], config.d_model, config.vocab_size)?,
         start_token: config.decoder_start_token_id.unwrap_or(0),
         end_token: config.eos_token_id,
+        banned_token: None,
         vocabulary: config.vocab_size,
         max_source_tokens: config.n_positions.unwrap_or(DEFAULT_SOURCE_TOKENS),
+        decoder_positions: usize::MAX,
     })
 }
 
@@ -132,7 +139,7 @@ fn stack(config: &Config, weights: &Weights, shape: Shape, is_decoder: bool) -> 
     });
     let bias = DistanceBias { table: table.collect(), reach };
 
-    let tokens = weights.table("shared.weight", config.vocab_size, shape.width)?;
+    let tokens = weights.table("shared.weight", [config.vocab_size, shape.width], 1.0)?;
     Ok(Stack {
         ops: weights.ops.clone(),
         shape,

@@ -1,11 +1,12 @@
-//! Text to token ids and back.
+//! Text to token ids and back, by a `tokenizer.json`.
 
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use tokenizers::TruncationParams;
+use tokenizers::{ModelWrapper, TruncationParams};
 
 use super::files::ModelFiles;
+use super::vocabulary::Vocabulary;
 use crate::{Error, Result};
 
 /// What transformers joins to the word before, if a model asks for that.
@@ -15,7 +16,26 @@ const ATTACHED: [&str; 10] = [" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's
 #[derive(Default, Deserialize)]
 pub(super) struct TokenizerConfig {
     pub model_max_length: Option<f64>,
+    pub tokenizer_class: Option<String>,
     clean_up_tokenization_spaces: Option<bool>,
+    /// M2M100's set of languages.
+    pub language_codes: Option<String>,
+    /// Marian's languages, and whether each has its own ids.
+    pub source_lang: Option<String>,
+    pub target_lang: Option<String>,
+    pub separate_vocabs: Option<bool>,
+}
+
+impl TokenizerConfig {
+    pub fn load(files: &ModelFiles) -> Result<Self> {
+        files.json_or_default("tokenizer_config.json")
+    }
+
+    /// A decoded text without the spaces that the model wants removed.
+    pub fn cleaned(&self, text: String) -> String {
+        let attached = ATTACHED.iter().filter(|_| self.clean_up_tokenization_spaces == Some(true));
+        attached.fold(text, |text, part| text.replace(part, part.trim()))
+    }
 }
 
 pub(super) struct Tokenizer {
@@ -33,10 +53,10 @@ pub(super) struct Tokens {
 impl Tokenizer {
     pub fn load(files: &ModelFiles) -> Result<Self> {
         let path = files.require("tokenizer.json")?;
-        let config = files.json_or_default("tokenizer_config.json")?;
+        let config = TokenizerConfig::load(files)?;
         match tokenizers::Tokenizer::from_file(&path) {
             Ok(inner) => Self { config, inner, path }.truncating(None),
-            Err(error) => Err(Error::File { path, problem: error.to_string() }),
+            Err(error) => Err(Error::model_file(&path, error)),
         }
     }
 
@@ -60,31 +80,38 @@ impl Tokenizer {
         Ok(Tokens { ids: encoding.get_ids().to_vec(), was_cut: !encoding.get_overflowing().is_empty() })
     }
 
-    /// The text of `ids` without special tokens, on one line.
-    pub fn decode(&self, ids: &[u32]) -> Result<String> {
-        let text =
-            self.inner.decode(ids, true).map_err(|error| self.failure(error))?.replace(['\n', '\r'], " ");
-        let attached = ATTACHED.iter().filter(|_| self.config.clean_up_tokenization_spaces == Some(true));
-        Ok(attached.fold(text, |text, part| text.replace(part, part.trim())))
-    }
-
-    /// The tokens of `text` within a sentence, or `None` if it needs a special one such as the unknown token.
-    pub fn spell(&self, text: &str) -> Result<Option<Vec<u32>>> {
-        let ids =
-            self.inner.encode_fast(text, false).map_err(|error| self.failure(error))?.get_ids().to_vec();
-        Ok((!ids.is_empty() && ids.iter().all(|&id| !self.piece(id).is_empty())).then_some(ids))
-    }
-
-    /// A token's text, with the space that it stands for; nothing for a special token.
-    pub fn piece(&self, id: u32) -> String {
-        let piece = self
-            .inner
-            .id_to_token(id)
-            .filter(|piece| !self.inner.get_added_vocabulary().is_special_token(piece));
-        piece.unwrap_or_default().replace('▁', " ")
+    /// The tokens that were added to the trained ones, such as NLLB's languages.
+    pub fn added_tokens(&self) -> impl Iterator<Item = (String, u32)> {
+        self.inner.get_added_vocabulary().get_vocab().clone().into_iter()
     }
 
     fn failure(&self, problem: impl ToString) -> Error {
         Error::File { path: self.path.clone(), problem: problem.to_string() }
+    }
+}
+
+impl Vocabulary for Tokenizer {
+    fn source(&self, text: &str) -> Result<Vec<u32>> {
+        Ok(self.inner.encode_fast(text, false).map_err(|error| self.failure(error))?.get_ids().to_vec())
+    }
+
+    fn target(&self, text: &str) -> Result<Vec<u32>> {
+        self.source(text)
+    }
+
+    fn text(&self, tokens: &[u32]) -> Result<String> {
+        let text = self.inner.decode(tokens, true).map_err(|error| self.failure(error))?;
+        // As in transformers, a BPE model's spaces are its own.
+        Ok(if matches!(self.inner.get_model(), ModelWrapper::BPE(_)) {
+            text
+        } else {
+            self.config.cleaned(text)
+        })
+    }
+
+    fn piece(&self, token: u32) -> Option<String> {
+        self.inner
+            .id_to_token(token)
+            .filter(|piece| !self.inner.get_added_vocabulary().is_special_token(piece))
     }
 }

@@ -125,6 +125,16 @@ pub(super) struct Step {
 impl Stack {
     /// The final states of all tokens of `sentences`, or with `first_only` of each one's first token.
     pub fn encode(&self, sentences: &[impl AsRef<[u32]>], first_only: bool) -> Result<Tensor> {
+        self.encode_visiting(sentences, first_only, |_| Ok(()))
+    }
+
+    /// [`Self::encode`], which also shows `visit` the embeddings and each layer's output.
+    pub fn encode_visiting(
+        &self,
+        sentences: &[impl AsRef<[u32]>],
+        first_only: bool,
+        mut visit: impl FnMut(&Tensor) -> Result<()>,
+    ) -> Result<Tensor> {
         let (mut tokens, mut starts) = (Vec::new(), Vec::new());
         let (mut all, mut firsts) = (Visibility::default(), Visibility::default());
         for sentence in sentences.iter().map(AsRef::as_ref) {
@@ -135,6 +145,7 @@ impl Stack {
             firsts.push(rows, [0]);
         }
         let mut states = self.embed(&tokens, &all)?;
+        visit(&states)?;
         for (index, layer) in self.layers.iter().enumerate() {
             let mut input = self.before(&states, &layer.own.norm)?;
             let keys_values = layer.own.key_value.forward(&input, Then::Nothing)?;
@@ -146,6 +157,7 @@ impl Stack {
             }
             states = self.attend(&layer.own, &states, &input, &keys_values, seen, &self.heads)?;
             states = self.feed_forward(layer, &states)?;
+            visit(&states)?;
         }
         self.norm_if(states, self.final_norm.as_ref())
     }
@@ -222,6 +234,16 @@ impl Stack {
             None => states,
         })
     }
+}
+
+/// Cuts `sentences` into runs of at least `tokens` tokens, but for the last.
+pub(super) fn batches(sentences: &[Vec<u32>], tokens: usize) -> Vec<&[Vec<u32>]> {
+    let mut filled = 0;
+    let ends_batch = |sentence: &Vec<u32>| {
+        filled = if filled >= tokens { 0 } else { filled } + sentence.len();
+        filled >= tokens
+    };
+    sentences.split_inclusive(ends_batch).collect()
 }
 
 /// The activation that transformers calls `name`.

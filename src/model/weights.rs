@@ -1,20 +1,19 @@
-//! A checkpoint, mapped into memory, and the layers read from it.
+//! The layers of a network, read from a checkpoint and checked against the model's settings.
 
-use std::path::PathBuf;
+use std::ops::Range;
 use std::sync::Arc;
 
-use candle_core::safetensors::MmapedSafetensors;
-use candle_core::{DType, Tensor};
+use candle_core::Tensor;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::checkpoint::{Checkpoint, Stored};
 use super::files::ModelFiles;
 use super::ops::{Linear, Norm, Ops};
 use crate::{Error, Result};
 
 #[derive(Clone)]
 pub(super) struct Weights {
-    tensors: Arc<MmapedSafetensors>,
-    path: PathBuf,
+    checkpoint: Arc<Checkpoint>,
     pub ops: Arc<dyn Ops>,
 }
 
@@ -22,55 +21,67 @@ pub(super) struct Weights {
 pub(super) struct Table {
     weights: Weights,
     name: String,
-    rows: usize,
+    shape: [usize; 2],
+    scale: f32,
 }
 
 impl Weights {
+    pub fn new(checkpoint: Checkpoint, ops: Arc<dyn Ops>) -> Self {
+        Self { checkpoint: Arc::new(checkpoint), ops }
+    }
+
     /// Maps the checkpoint in `folder` of the model: empty, or ending in a slash.
     pub fn open(files: &ModelFiles, folder: &str, ops: Arc<dyn Ops>) -> Result<Self> {
-        let path = files.require(&format!("{folder}model.safetensors"))?;
-        #[allow(unsafe_code)]
-        // SAFETY: the file must not change while it is mapped. The hub's cache never rewrites one,
-        // and a model folder is not expected to be edited while it is in use.
-        let tensors = unsafe { MmapedSafetensors::new(&path) }.map_err(|error| Error::File {
-            path: path.clone(),
-            problem: format!("it is damaged or incomplete; delete it and download it again ({error})"),
-        })?;
-        Ok(Self { tensors: Arc::new(tensors), path, ops })
+        Ok(Self::new(Checkpoint::find(files, folder)?, ops))
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.tensors.get(name).is_ok()
+        self.checkpoint.tensors.contains_key(name)
+    }
+
+    /// What comes before the tensor `name` in this checkpoint, which may hold a network inside another.
+    pub fn root_of(&self, name: &str) -> &str {
+        self.checkpoint.tensors.keys().find_map(|key| key.strip_suffix(name)).unwrap_or_default()
     }
 
     /// Identifies the weights by the start and end of each tensor, wherever they are stored.
     pub fn fingerprint(&self, hasher: &mut Xxh3) {
-        let mut tensors = self.tensors.tensors();
-        tensors.sort_by(|a, b| a.0.cmp(&b.0));
-        for bytes in tensors.iter().map(|(_, tensor)| tensor.data()) {
+        for bytes in self.checkpoint.tensors.values().map(Stored::bytes) {
             let sample = bytes.len().min(1024);
             hasher.update(&bytes[..sample]);
             hasher.update(&bytes[bytes.len() - sample..]);
         }
     }
 
-    fn check(&self, name: &str, shape: &[usize]) -> Result<()> {
-        let problem = match self.tensors.get(name) {
-            Ok(tensor) if tensor.shape() == shape && !shape.contains(&0) => return Ok(()),
-            Ok(tensor) => {
-                format!("{name} has the shape {:?}, but the settings ask for {shape:?}", tensor.shape())
-            }
-            Err(_) => format!("the tensor {name} is missing"),
-        };
-        Err(Error::File { path: self.path.clone(), problem })
+    fn failure(&self, problem: String) -> Error {
+        Error::File { path: self.checkpoint.path.clone(), problem }
+    }
+
+    fn stored(&self, name: &str, shape: &[usize]) -> Result<&Stored> {
+        match self.checkpoint.tensors.get(name) {
+            Some(tensor) if tensor.shape() == shape && !shape.contains(&0) => Ok(tensor),
+            Some(tensor) => Err(self.failure(format!(
+                "{name} has the shape {:?}, but the settings ask for {shape:?}",
+                tensor.shape()
+            ))),
+            None => Err(self.failure(format!("the tensor {name} is missing"))),
+        }
+    }
+
+    fn rows(&self, name: &str, shape: &[usize], rows: Range<usize>) -> Result<Vec<f32>> {
+        (self.stored(name, shape)?.rows(rows))
+            .map_err(|dtype| self.failure(format!("{name} is stored as {dtype}, not as F32, F16 or BF16")))
+    }
+
+    pub fn values(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        self.rows(name, shape, 0..shape[0])
     }
 
     pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
-        self.check(name, shape)?;
-        Ok(self.tensors.load(name, self.ops.device())?.to_dtype(DType::F32)?)
+        Ok(Tensor::from_vec(self.values(name, shape)?, shape, self.ops.device())?)
     }
 
-    fn bias(&self, layer: &str, length: usize) -> Result<Option<Tensor>> {
+    pub fn bias(&self, layer: &str, length: usize) -> Result<Option<Tensor>> {
         let name = format!("{layer}.bias");
         self.has(&name).then(|| self.tensor(&name, &[length])).transpose()
     }
@@ -89,26 +100,23 @@ impl Weights {
         Ok(Norm { gain, bias: self.bias(layer, width)?, epsilon })
     }
 
-    pub fn table(&self, name: &str, rows: usize, width: usize) -> Result<Table> {
-        self.check(name, &[rows, width])?;
-        Ok(Table { weights: self.clone(), name: name.to_owned(), rows })
+    /// The table `name`, with every value multiplied by `scale`.
+    pub fn table(&self, name: &str, shape: [usize; 2], scale: f32) -> Result<Table> {
+        self.stored(name, &shape)?;
+        Ok(Table { weights: self.clone(), name: name.to_owned(), shape, scale })
     }
 }
 
 impl Table {
     pub fn rows(&self, ids: &[u32]) -> Result<Tensor> {
-        let table = self.weights.tensors.get(&self.name)?;
-        let row_bytes = table.data().len() / self.rows;
-        let mut bytes = Vec::with_capacity(ids.len() * row_bytes);
-        for &id in ids {
-            let Some(row) = table.data().chunks(row_bytes).nth(id as usize) else {
-                let problem = format!("{} has no row for the token {id}", self.name);
-                return Err(Error::File { path: self.weights.path.clone(), problem });
-            };
-            bytes.extend_from_slice(row);
+        let Self { weights, name, shape, scale } = self;
+        let mut values = Vec::with_capacity(ids.len() * shape[1]);
+        for id in ids.iter().map(|&id| id as usize) {
+            if id >= shape[0] {
+                return Err(weights.failure(format!("{name} has no row for the token {id}")));
+            }
+            values.extend(weights.rows(name, shape, id..id + 1)?.iter().map(|value| value * scale));
         }
-        let (shape, device) = ([ids.len(), table.shape()[1]], self.weights.ops.device());
-        Ok(Tensor::from_raw_buffer(&bytes, table.dtype().try_into()?, &shape, device)?
-            .to_dtype(DType::F32)?)
+        Ok(Tensor::from_vec(values, (ids.len(), shape[1]), weights.ops.device())?)
     }
 }

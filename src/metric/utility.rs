@@ -1,0 +1,122 @@
+//! One face for the metrics that count n-grams and those that run a network.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::{Metric, Tally};
+use crate::{Comet, Result};
+
+/// One source's hypotheses, to be judged against its references.
+#[derive(Clone, Copy, Debug)]
+pub struct Question<'a> {
+    /// Only a learned metric reads it.
+    pub source: &'a str,
+    /// What is judged.
+    pub hypotheses: &'a [String],
+    /// At least one, unless the metric needs none.
+    pub references: &'a [String],
+    /// One per reference, of any positive sum. With `None`, all count alike.
+    pub weights: Option<&'a [f64]>,
+}
+
+/// A metric that is ready to score.
+#[derive(Clone)]
+pub enum Utility {
+    /// chrF or BLEU, from 0 to 100.
+    Counted(Metric),
+    /// COMET or CometKiwi, from about 0 to 1.
+    Learned(Arc<Comet>),
+}
+
+impl Default for Utility {
+    fn default() -> Self {
+        Metric::default().into()
+    }
+}
+
+impl From<Metric> for Utility {
+    fn from(metric: Metric) -> Self {
+        Self::Counted(metric)
+    }
+}
+
+impl From<Comet> for Utility {
+    fn from(model: Comet) -> Self {
+        Self::Learned(Arc::new(model))
+    }
+}
+
+impl std::fmt::Debug for Utility {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.pad(self.name())
+    }
+}
+
+impl Utility {
+    /// Its name on the command line and in a memory.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Counted(metric) => metric.name(),
+            Self::Learned(model) if model.needs_references() => "comet",
+            Self::Learned(_) => "cometkiwi",
+        }
+    }
+
+    /// Its network, if it has one.
+    pub fn model(&self) -> Option<&Comet> {
+        if let Self::Learned(model) = self { Some(model) } else { None }
+    }
+
+    /// False for an estimate of quality from the source alone.
+    pub fn needs_references(&self) -> bool {
+        self.model().is_none_or(Comet::needs_references)
+    }
+
+    /// Each hypothesis's mean score against its references.
+    pub fn expected(&self, questions: &[Question]) -> Result<Vec<Vec<f64>>> {
+        let metric = match self {
+            Self::Counted(metric) => metric,
+            Self::Learned(model) => return model.expected(questions, false),
+        };
+        let answer = |&Question { hypotheses, references, weights, .. }: &Question| match weights.is_none()
+            && hypotheses == references
+        {
+            true => metric.consensus(hypotheses),
+            false => metric.weighted(hypotheses, references, weights),
+        };
+        Ok(questions.par_iter().map(answer).collect())
+    }
+
+    /// Each hypothesis's score against one mean reference: of the n-gram counts, or of the vectors.
+    /// It approximates [`Self::expected`] in linear time.
+    pub fn aggregated(&self, questions: &[Question]) -> Result<Vec<Vec<f64>>> {
+        match self {
+            Self::Counted(metric) => {
+                Ok(questions.par_iter().map(|question| metric.aggregated(question)).collect())
+            }
+            Self::Learned(model) => model.expected(questions, true),
+        }
+    }
+
+    /// The scores of a whole output, one hypothesis per source. A learned metric averages over a
+    /// sentence's `references`; the others need no `sources`.
+    pub fn tally(
+        &self,
+        sources: &[String],
+        hypotheses: &[String],
+        references: &[Vec<String>],
+    ) -> Result<Tally> {
+        if let Self::Counted(metric) = self {
+            return Ok(metric.tally(hypotheses, references));
+        }
+        let questions = sources.iter().zip(hypotheses.chunks(1)).zip(references);
+        let questions = questions.map(|((source, hypotheses), references)| Question {
+            source,
+            hypotheses,
+            references,
+            weights: None,
+        });
+        Ok(Tally::of_scores(self.expected(&Vec::from_iter(questions))?.concat()))
+    }
+}
