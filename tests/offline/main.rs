@@ -1,8 +1,12 @@
-//! Tests that need no download: tiny checkpoints, and outputs recorded by `tests/fixtures/record.py`.
+//! Tests that need no download: tiny checkpoints, and outputs recorded from the Python libraries.
 
 mod building;
+mod checkpoints;
+mod comet;
 mod commands;
+mod families;
 mod glossaries;
+mod hub;
 mod metrics;
 mod models;
 mod reward;

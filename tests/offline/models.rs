@@ -9,7 +9,7 @@ use crate::support::{Scratch, expected, model};
 
 pub const EXACT: Compute = Compute { precision: Precision::Exact, backend: Backend::Tuned, batch_size: None };
 pub const PORTABLE: Compute = Compute { backend: Backend::Portable, ..EXACT };
-const FAST: Compute = Compute { precision: Precision::Fast, ..EXACT };
+pub const FAST: Compute = Compute { precision: Precision::Fast, ..EXACT };
 
 pub fn generator(name: &str, compute: &Compute) -> Generator {
     Generator::load(&model(name), &Languages::default(), compute).unwrap()
@@ -140,14 +140,11 @@ fn an_unusable_model_is_explained() {
     let scratch = Scratch::new();
     scratch.write("src", ["a"]);
     scratch.fails("generate src --generator @bert-cls", &["bert", "T5"]);
-    scratch.fails("embed src -o out --encoder @t5", &["t5", "must be a bert model"]);
+    scratch.fails("embed src -o out --encoder @t5", &["t5", "must be a bert or xlm-roberta model"]);
     scratch.fails("generate src --generator ./nowhere", &["no such folder"]);
     scratch.fails("generate src --generator @t5 --target-lang klingon", &["klingon", "ISO 639"]);
 
-    std::fs::create_dir(scratch.path("copy")).unwrap();
-    for file in ["config.json", "tokenizer.json", "model.safetensors"] {
-        std::fs::copy(format!("{}/{file}", model("t5")), scratch.path("copy").join(file)).unwrap();
-    }
+    scratch.copy_model("t5");
     scratch.write(
         "copy/config.json",
         [scratch.read("copy/config.json").replace("\"d_ff\": 44", "\"d_ff\": 45")],

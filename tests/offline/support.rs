@@ -15,8 +15,13 @@ pub fn model(name: &str) -> String {
 
 /// The part of `expected.json` at a JSON pointer.
 pub fn expected<T: DeserializeOwned>(pointer: &str) -> T {
+    recorded("expected", pointer)
+}
+
+/// The part of another recording at a JSON pointer.
+pub fn recorded<T: DeserializeOwned>(file: &str, pointer: &str) -> T {
     let all: Value =
-        serde_json::from_slice(&std::fs::read(format!("{FIXTURES}/expected.json")).unwrap()).unwrap();
+        serde_json::from_slice(&std::fs::read(format!("{FIXTURES}/{file}.json")).unwrap()).unwrap();
     serde_json::from_value(all.pointer(pointer).unwrap().clone()).unwrap()
 }
 
@@ -60,6 +65,15 @@ impl Scratch {
     pub fn write(&self, name: &str, lines: impl IntoIterator<Item = impl AsRef<str>>) {
         let text: String = lines.into_iter().map(|line| format!("{}\n", line.as_ref())).collect();
         std::fs::write(self.path(name), text).unwrap();
+    }
+
+    /// Copies the top files of a fixture model to the folder `copy`.
+    pub fn copy_model(&self, name: &str) {
+        let _ = std::fs::remove_dir_all(self.path("copy"));
+        std::fs::create_dir(self.path("copy")).unwrap();
+        for file in std::fs::read_dir(model(name)).unwrap().flatten().filter(|file| file.path().is_file()) {
+            std::fs::copy(file.path(), self.path("copy").join(file.file_name())).unwrap();
+        }
     }
 
     pub fn read(&self, name: &str) -> String {
