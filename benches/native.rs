@@ -89,6 +89,7 @@ fn scores(candidates: &Path, hypotheses: &Path, rewards: &Path) -> Result<()> {
         target_language: "de".into(),
         hypotheses_per_case: Some(count),
         metrics: vec!["chrf".into()],
+        reward_models: Default::default(),
         hypothesis_vectors: VectorEncoding::Codes,
     };
     let folder = tempfile::tempdir()?;

@@ -38,7 +38,7 @@ pub use decode::{
 };
 pub use error::{Error, Result};
 pub use generate::{Beam, Generator, Hypothesis, Reward, Sampling, Strategy};
-pub use metric::{Metric, Question, Utility};
+pub use metric::{AnyMetric, Metric, Question, Utility};
 pub use model::{Backend, Comet, Compute, Encoder, Languages};
 pub use timings::Timings;
 

@@ -4,13 +4,14 @@ use cbdt_indexer::NewCase;
 use rayon::prelude::*;
 
 use super::hypotheses::Drawn;
+use super::rewards::Rewarder;
 use crate::distinct::Distinct;
 use crate::input::Pair;
-use crate::{Encoder, Metric, Result, Timings};
+use crate::{Encoder, Result, Timings};
 
 pub(super) struct CaseMaker<'a> {
     pub pairs: &'a [Pair],
-    pub metrics: &'a [Metric],
+    pub rewarders: &'a [Rewarder],
     pub encoder: &'a Encoder,
     pub embeds_hypotheses: bool,
     pub timings: &'a Timings,
@@ -18,8 +19,12 @@ pub(super) struct CaseMaker<'a> {
 
 impl CaseMaker<'_> {
     pub fn make(&self, ids: &[u32], drawn: Vec<Drawn>) -> Result<Vec<NewCase>> {
-        let rewarded = ids.par_iter().zip(drawn).map(|(&id, drawn)| self.rewarded(id, drawn));
-        let mut cases: Vec<NewCase> = self.timings.time("rewards", || rewarded.collect());
+        let mut cases: Vec<_> =
+            ids.par_iter().zip(drawn).map(|(&id, drawn)| self.counted(id, drawn)).collect();
+        for rewarder in self.rewarders {
+            let rewards = self.timings.time("rewards", || rewarder.rewards(&cases))?;
+            cases.iter_mut().zip(rewards).for_each(|(case, rewards)| case.rewards.push(rewards));
+        }
 
         let texts: Vec<Vec<_>> = (cases.iter())
             .map(|case| {
@@ -34,7 +39,7 @@ impl CaseMaker<'_> {
         Ok(cases)
     }
 
-    fn rewarded(&self, id: u32, drawn: Drawn) -> NewCase {
+    fn counted(&self, id: u32, drawn: Drawn) -> NewCase {
         let Pair { source, reference } = self.pairs[id as usize].clone();
         let Distinct { items: hypotheses, counts, places } = Distinct::of(drawn.texts);
         // Different tokens can spell the same text; it gets the likeliest one's probability.
@@ -43,10 +48,6 @@ impl CaseMaker<'_> {
             places.iter().zip(log_probs).for_each(|(&item, log_prob)| best[item] = best[item].max(log_prob));
             best
         });
-        let reward = |metric: &Metric| {
-            metric.expected(&hypotheses, &[&reference]).into_iter().map(|reward| reward as f32).collect()
-        };
-        let rewards = self.metrics.iter().map(reward).collect();
-        NewCase { id, source, reference, hypotheses, counts, log_probs, rewards, ..NewCase::default() }
+        NewCase { id, source, reference, hypotheses, counts, log_probs, ..NewCase::default() }
     }
 }

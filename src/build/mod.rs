@@ -2,6 +2,7 @@
 
 mod cases;
 mod hypotheses;
+mod rewards;
 
 use std::path::Path;
 
@@ -12,10 +13,13 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use self::cases::CaseMaker;
 pub use self::hypotheses::Hypotheses;
 use self::hypotheses::Supply;
+use self::rewards::Rewarder;
+pub use self::rewards::add_metric;
 use crate::distinct::Distinct;
 use crate::input::{Pair, corpus};
 use crate::{
-    Compute, Encoder, Error, Generator, Languages, Memory, Metric, Precision, Result, Similarity, Timings,
+    AnyMetric, Comet, Compute, Encoder, Error, Generator, Languages, Memory, Precision, Result, Similarity,
+    Timings,
 };
 
 /// Each thread works on about this many hypotheses at a time, which bounds the RAM.
@@ -35,7 +39,9 @@ pub struct Recipe {
     /// The direction of the pairs.
     pub languages: Languages,
     /// Each hypothesis gets a reward by each of these.
-    pub metrics: Vec<Metric>,
+    pub metrics: Vec<AnyMetric>,
+    /// COMET's model, in place of the usual one.
+    pub metric_model: Option<String>,
     /// What decoding will compare hypotheses by. chrF needs no vectors of them, so none are made.
     pub similarity: Similarity,
     /// How the models run. An exact build also stores f32 vectors.
@@ -83,19 +89,21 @@ pub fn build(
     timings: &Timings,
     mut report: impl FnMut(Event),
 ) -> Result<Memory> {
-    recipe.languages.resolve()?;
     MemoryWriter::check_folder(folder)?;
     if pairs.is_empty() {
         return Err(cbdt_indexer::Error::Empty.into());
     }
     let mut supply = timings
         .time("load", || Supply::open(&recipe.hypotheses, pairs.len(), &recipe.languages, &recipe.compute))?;
+    recipe.languages.resolve()?;
     let usable = usable_ids(pairs, supply.generator(), &mut report)?;
     let encoder = timings.time("load", || Encoder::load(&recipe.encoder, &recipe.compute))?;
     let metrics =
         Distinct::of(recipe.metrics.iter().copied().filter(|_| recipe.hypotheses.count() > 0)).items;
+    let load = |metric| Rewarder::load(metric, recipe.metric_model.as_deref(), &recipe.compute);
+    let rewarders = timings.time("load", || metrics.into_iter().map(load).collect::<Result<Vec<_>>>())?;
     let embeds_hypotheses = recipe.similarity == Similarity::Embedding && recipe.hypotheses.count() > 0;
-    let maker = CaseMaker { pairs, metrics: &metrics, encoder: &encoder, embeds_hypotheses, timings };
+    let maker = CaseMaker { pairs, rewarders: &rewarders, encoder: &encoder, embeds_hypotheses, timings };
 
     let input = xxh3_64_with_seed(&supply.checksum().to_le_bytes(), corpus::checksum(pairs));
     let mut writer =
@@ -108,7 +116,9 @@ pub fn build(
     }
     write_shards(&writer, &usable, &mut supply, &maker, &mut report)?;
     let hypotheses_stopped = supply.generator().map_or(0, Generator::hypotheses_stopped);
-    report(Event::Cut { hypotheses_stopped, texts_cut: encoder.texts_cut() });
+    let models = rewarders.iter().filter_map(|rewarder| rewarder.model.as_ref());
+    let texts_cut = models.map(Comet::texts_cut).fold(encoder.texts_cut(), usize::max);
+    report(Event::Cut { hypotheses_stopped, texts_cut });
     report(Event::Indexing);
     Ok(timings.time("index", || writer.finish())?)
 }
@@ -123,7 +133,12 @@ fn settings(recipe: &Recipe, supply: &Supply, maker: &CaseMaker) -> Settings {
         source_language: recipe.languages.source.clone(),
         target_language: recipe.languages.target.clone(),
         hypotheses_per_case: Some(recipe.hypotheses.count()),
-        metrics: maker.metrics.iter().map(|metric| metric.name().to_owned()).collect(),
+        metrics: maker.rewarders.iter().map(|rewarder| rewarder.metric.name().to_owned()).collect(),
+        reward_models: (maker.rewarders.iter())
+            .filter_map(|Rewarder { metric, model }| {
+                Some((metric.name().to_owned(), model.as_ref()?.id().clone()))
+            })
+            .collect(),
         hypothesis_vectors: match precision {
             _ if !maker.embeds_hypotheses => VectorEncoding::None,
             Precision::Exact => VectorEncoding::F32,
@@ -167,6 +182,11 @@ fn fit_basis(usable: &[u32], supply: &mut Supply, pairs: &[Pair], encoder: &Enco
     Ok(Basis::fit(&encoder.embed_groups(&texts)?, encoder.dimension()))
 }
 
+/// How many cases of `count` hypotheses to work on at a time.
+fn step(count: usize) -> usize {
+    (HYPOTHESES_PER_THREAD * rayon::current_num_threads()).div_ceil(count.max(1))
+}
+
 fn write_shards(
     writer: &MemoryWriter,
     usable: &[u32],
@@ -179,7 +199,6 @@ fn write_shards(
         return Ok(());
     }
     let count = writer.settings().hypotheses_per_case.unwrap_or(1);
-    let step = (HYPOTHESES_PER_THREAD * rayon::current_num_threads()).div_ceil(count.max(1));
     let total = usable.len() as u64;
     let mut progress = |done, written| {
         report(Event::Progress { done, total, expected_bytes: writer.expected_bytes(written, total) })
@@ -191,7 +210,7 @@ fn write_shards(
         let ids = &usable
             [usable.partition_point(|&id| id < range.start)..usable.partition_point(|&id| id < range.end)];
         let (mut shard, mut done) = (writer.shard(range), written.cases);
-        for (number, ids) in ids.chunks(step).enumerate() {
+        for (number, ids) in ids.chunks(step(count)).enumerate() {
             if number > 0 {
                 progress(done, written);
             }

@@ -13,14 +13,16 @@ use super::step;
 
 /// Choose the best of each source's N candidates
 #[derive(Args)]
-#[command(after_help = "Example:\n  cbdt decode dev.hyp -n 64 -s dev.en --memory memory")]
+#[command(
+    after_help = "Example:\n  cbdt decode dev.hyp -n 64 -s dev.en --memory memory\n\nThe flags of mbrs-decode work too."
+)]
 pub struct Decode {
     /// The candidates, N consecutive lines per source [default: standard input]
     candidates: Option<PathBuf>,
     /// Candidates per source
     #[arg(short)]
     n: usize,
-    /// The sources, for the decoders that use a memory
+    /// The sources, for COMET and the decoders that use a memory
     #[arg(short, long, value_name = "FILE")]
     source: Option<PathBuf>,
     /// The candidates' log-probabilities, for map
@@ -54,20 +56,22 @@ impl Decode {
             [&self.candidates, &self.source, &self.lprobs, &self.memory.memory].map(Option::as_deref);
         let selection = self.decoding.prepare(
             &self.decoding.settings.read()?,
-            count,
+            (count, self.n),
             memory.as_ref(),
             &self.output,
             &inputs,
         )?;
         let decoder = selection.decoding.decoder;
-        if decoder.uses_memory() && sources.is_none() {
+        let is_learned = decoder.runs_metric() && selection.decoding.metric.is_learned();
+        if (decoder.uses_memory() || is_learned) && sources.is_none() {
             return Err(decoder.needs("the sources (-s FILE)").into());
         }
         if decoder == Decoder::Map && lprobs.is_none() {
             return Err(decoder.needs("--lprobs FILE, as generate writes it").into());
         }
-        let cases =
-            self.memory.load(memory.filter(|_| decoder.uses_memory()), &self.compute.compute(), timings)?;
+        let compute = self.compute.compute();
+        let model = self.decoding.load_model(&selection, memory.as_ref(), &compute, timings)?;
+        let cases = self.memory.load(memory.filter(|_| decoder.uses_memory()), &compute, timings)?;
 
         let mut candidates = candidates.lines()?;
         let mut sources = sources.as_mut().map(TextFile::lines).transpose()?;
@@ -86,11 +90,11 @@ impl Decode {
                     .map(|lines| lines.take_log_probs(self.n))
                     .transpose()?
                     .unwrap_or_default(),
-                references: Vec::new(),
+                ..Sentence::default()
             })
         };
-        let size = step(self.n, 8192);
-        selection.run(cases.as_ref(), timings, |select| {
+        let size = step(self.n, if is_learned { 256 } else { 8192 });
+        selection.run(model.as_ref(), cases.as_ref(), timings, |select| {
             (0..count).step_by(size).try_for_each(|first| {
                 select(first, (first..count.min(first + size)).map(|_| read()).collect::<Result<_>>()?)
             })

@@ -3,8 +3,8 @@
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use cbdt::{CaseBase, Compute, Languages, Memory, Precision, Sampling, Timings};
+use anyhow::{Result, ensure};
+use cbdt::{AnyMetric, CaseBase, Compute, Generator, Languages, Memory, Precision, Sampling, Timings};
 use clap::{Args, ValueEnum};
 
 use super::Output;
@@ -84,10 +84,10 @@ impl OutputFlags {
 
 #[derive(Args)]
 pub struct LanguageFlags {
-    /// The sources' language, as an ISO 639 code [default: the memory's, or en]
+    /// The sources' language, as an ISO 639 code [default: the memory's, a Marian model's, or en]
     #[arg(long, value_name = "CODE")]
     source_lang: Option<String>,
-    /// The translations' language [default: the memory's, or de]
+    /// The translations' language [default: the memory's, a Marian model's, or de]
     #[arg(long, value_name = "CODE")]
     target_lang: Option<String>,
 }
@@ -99,7 +99,16 @@ pub fn languages_of(memory: &Memory) -> Languages {
 
 impl LanguageFlags {
     pub fn or_those_of(&self, memory: Option<&Memory>) -> Languages {
-        let default = memory.map_or_else(Languages::default, languages_of);
+        self.or(memory.map_or_else(Languages::default, languages_of))
+    }
+
+    /// Without a memory, a `generator` of one language pair supplies the defaults.
+    pub fn for_generator(&self, memory: Option<&Memory>, generator: &str) -> Result<Languages> {
+        Ok(self.or(memory
+            .map_or_else(|| Generator::default_languages(generator), |memory| Ok(languages_of(memory)))?))
+    }
+
+    fn or(&self, default: Languages) -> Languages {
         Languages {
             source: self.source_lang.clone().unwrap_or(default.source),
             target: self.target_lang.clone().unwrap_or(default.target),
@@ -123,6 +132,25 @@ pub struct SamplingFlags {
 impl SamplingFlags {
     pub fn sampling(&self, count: usize) -> Sampling {
         Sampling { count, epsilon: self.epsilon, seed: self.seed }
+    }
+}
+
+#[derive(Args)]
+pub struct MetricModelFlag {
+    /// The model of comet or cometkiwi [default: the memory's, or Unbabel's wmt22 one]
+    #[arg(long, value_name = "MODEL")]
+    metric_model: Option<String>,
+}
+
+impl MetricModelFlag {
+    /// The model, if one was given. Exactly one of `metrics` must then take it.
+    pub fn for_one_of(&self, metrics: &[AnyMetric]) -> Result<Option<String>> {
+        let learned = metrics.iter().filter(|metric| metric.is_learned()).count();
+        ensure!(
+            self.metric_model.is_none() || learned == 1,
+            "--metric-model needs one --metric comet or cometkiwi"
+        );
+        Ok(self.metric_model.clone())
     }
 }
 

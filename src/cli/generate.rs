@@ -16,7 +16,7 @@ use super::output::{Output, note_encoder};
 /// Write N hypotheses for each source, on consecutive lines
 #[derive(Args)]
 #[command(
-    after_help = "Example:\n  cbdt generate dev.en --generator google-t5/t5-small -n 64 --lprobs dev.lprobs -o dev.hyp"
+    after_help = "Example:\n  cbdt generate dev.en --generator google-t5/t5-small -n 64 --lprobs dev.lprobs -o dev.hyp\n\nThe flags of mbrs-generate work too."
 )]
 pub struct Generate {
     /// The sources, one a line [default: standard input]
@@ -27,6 +27,9 @@ pub struct Generate {
     /// Also write each hypothesis's log-probability to this file
     #[arg(long, value_name = "FILE")]
     lprobs: Option<PathBuf>,
+    /// The same, divided by the number of tokens, a language token included
+    #[arg(long, value_name = "FILE")]
+    length_normalized_lprobs: Option<PathBuf>,
     #[command(flatten)]
     memory: MemoryFlags,
     #[command(flatten)]
@@ -43,8 +46,10 @@ impl Generate {
         let sources = TextFile::open(self.sources.as_deref())?;
         let inputs = self.generation.reward.inputs_with(&[&self.sources, &self.memory.memory]);
         let mut output = self.output.create(&inputs)?;
-        let mut lprobs =
-            self.lprobs.as_deref().map(|path| Output::create(Some(path), &inputs)).transpose()?;
+        let create = |path: &Option<PathBuf>| {
+            path.as_deref().map(|path| Output::create(Some(path), &inputs)).transpose()
+        };
+        let (mut lprobs, mut normalized) = (create(&self.lprobs)?, create(&self.length_normalized_lprobs)?);
         let memory = self.memory.open()?;
         let job = self.generation.prepare(sources, strategy, memory.as_ref(), &compute, timings)?;
         let cases =
@@ -57,12 +62,14 @@ impl Generate {
                         Format::Json => output.json_line(&json!({"source_idx": source_idx, "sentence": text, "log_prob": log_prob, "tokens": tokens}))?,
                     }
                     lprobs.as_mut().map(|file| writeln!(file, "{log_prob}")).transpose()?;
+                    let length = (job.generator.forced_tokens() + tokens.len()).max(1) as f32;
+                    normalized.as_mut().map(|file| writeln!(file, "{}", log_prob / length)).transpose()?;
                 }
             }
             Ok(output.flush()?)
         })?;
         note_encoder(cases.as_ref());
-        lprobs.map(Output::finish).transpose()?;
+        lprobs.into_iter().chain(normalized).try_for_each(Output::finish)?;
         output.finish()
     }
 }

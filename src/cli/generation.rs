@@ -1,6 +1,6 @@
 //! Making hypotheses, for `generate` and `translate`.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use cbdt::input::TextFile;
 use cbdt::{
     Beam, CaseBase, Compute, Error, Generator, Hypothesis, Memory, Sampling, Sentence, Strategy, Timings,
@@ -24,7 +24,7 @@ enum Method {
 #[derive(Args)]
 #[command(next_help_heading = "Generating")]
 pub struct GenerationFlags {
-    /// The translation model: a hub name or a folder [default: the memory's]
+    /// The translation model: a hub name or a folder [default: the memory's, or facebook/m2m100_418M]
     #[arg(long, value_name = "MODEL")]
     generator: Option<String>,
     /// How hypotheses are found [default: eps, or beam if --beam-size is given]
@@ -33,6 +33,9 @@ pub struct GenerationFlags {
     /// Paths that beam search keeps; 1 is greedy search [default: 5]
     #[arg(long, value_name = "N")]
     beam_size: Option<usize>,
+    /// Stop hypotheses at this many tokens, the decoder's start and language tokens included
+    #[arg(long, value_name = "N")]
+    max_length: Option<usize>,
     #[command(flatten)]
     sampling: SamplingFlags,
     #[command(flatten)]
@@ -41,7 +44,7 @@ pub struct GenerationFlags {
 
 /// Sources that have been checked, and the means to translate them.
 pub struct Job {
-    generator: Generator,
+    pub generator: Generator,
     strategy: Strategy,
     pub predictor: Predictor,
     sources: Vec<String>,
@@ -78,19 +81,20 @@ impl GenerationFlags {
         compute: &Compute,
         timings: &Timings,
     ) -> Result<Job> {
-        let languages = self.sampling.languages.or_those_of(memory);
+        let stored = || Some(memory?.manifest().settings.generator.as_ref()?.model.pinned_name());
+        let model = self.generator.clone().or_else(stored).unwrap_or(Generator::DEFAULT.into());
+        let languages = self.sampling.languages.for_generator(memory, &model)?;
         memory.map(|memory| languages.check_same(&languages_of(memory))).transpose()?;
         ensure!(
             memory.is_some() || !self.reward.memory_words,
             "the settings ask for the words of a --memory"
         );
         let predictor = self.reward.read(file.line_count(), &languages, timings)?;
-        let model = (self.generator.clone())
-            .or_else(|| Some(memory?.manifest().settings.generator.as_ref()?.model.pinned_name()))
-            .context(
-                "give --generator MODEL (such as google-t5/t5-small), or a --memory that was built with one",
-            )?;
         let generator = timings.time("load", || Generator::load(&model, &languages, compute))?;
+        let generator = match self.max_length {
+            Some(length) => generator.with_max_length(length)?,
+            None => generator,
+        };
         let sources = checked_sources(&mut file, &generator)?;
         predictor.note_unused(&sources);
         Ok(Job { generator, strategy, predictor, sources })

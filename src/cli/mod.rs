@@ -11,6 +11,7 @@ mod generation;
 mod index;
 mod inspect;
 mod lexicon;
+mod mbrs;
 mod output;
 mod plot;
 mod reward;
@@ -19,6 +20,7 @@ mod search;
 mod selection;
 mod settings;
 mod simulate;
+mod tokenize;
 mod translate;
 mod tune;
 
@@ -59,6 +61,7 @@ enum Command {
     Score(score::Score),
     Search(search::Search),
     Embed(embed::Embed),
+    Tokenize(tokenize::Tokenize),
     Lexicon(lexicon::LearnLexicon),
     Simulate(simulate::Simulate),
     /// Index and search bare vectors
@@ -69,6 +72,11 @@ enum Command {
 }
 
 impl Cli {
+    /// Reads the process's arguments. A usage error ends the process.
+    pub fn read() -> Result<Self> {
+        Ok(Self::parse_from(mbrs::translate(std::env::args_os().collect())?))
+    }
+
     pub fn run(self) -> Result<()> {
         let report = self.report.as_deref().map(|path| Output::create(Some(path), &[])).transpose()?;
         let timings = Timings::default();
@@ -99,6 +107,7 @@ impl Command {
             Self::Score(command) => command.run(timings),
             Self::Search(command) => command.run(timings),
             Self::Embed(command) => command.run(timings),
+            Self::Tokenize(command) => command.run(timings),
             Self::Lexicon(command) => command.run(timings),
             Self::Simulate(command) => command.run(timings),
             Self::Index(command) => command.run(timings),

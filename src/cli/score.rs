@@ -7,11 +7,12 @@ use anyhow::{Result, ensure};
 use cbdt::input::{TextFile, read_glossary};
 use cbdt::metric::{Comparison, Tally};
 use cbdt::words::Glossary;
-use cbdt::{Metric, Timings};
+use cbdt::{AnyMetric, Comet, Metric, Timings};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::flags::{Format, LanguageFlags, OutputFlags};
+use super::flags::{ComputeFlags, Format, LanguageFlags, MetricModelFlag, OutputFlags};
+use super::output::note_cuts;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Tokenizer {
@@ -31,18 +32,20 @@ pub struct Score {
     /// The translations, one file per system [default: standard input]
     outputs: Vec<PathBuf>,
     /// The references, one file per set of them
-    #[arg(short, long, value_name = "FILE", required_unless_present = "glossary", num_args = 1..)]
+    #[arg(short, long, value_name = "FILE", required_unless_present_any = ["glossary", "metric"], num_args = 1..)]
     references: Vec<PathBuf>,
-    /// The metric; may be repeated
-    #[arg(long, value_enum, default_value = "chrf", requires = "references")]
-    metric: Vec<Metric>,
+    /// The metric; may be repeated [default: chrf, if there are references]
+    #[arg(long, value_enum)]
+    metric: Vec<AnyMetric>,
+    #[command(flatten)]
+    metric_model: MetricModelFlag,
     /// The tokeniser of --metric bleu, by sacreBLEU's name
     #[arg(long, value_enum, default_value = "13a")]
     tokenize: Tokenizer,
     /// Also give the term accuracy: how many of the sources' terms have their translation in the output
     #[arg(long, value_name = "FILE", requires = "source")]
     glossary: Option<PathBuf>,
-    /// The sources, for --glossary
+    /// The sources, for comet, cometkiwi and --glossary
     #[arg(short, long, value_name = "FILE")]
     source: Option<PathBuf>,
     /// Compare each later output with the first, by a paired bootstrap
@@ -58,6 +61,8 @@ pub struct Score {
     languages: LanguageFlags,
     #[command(flatten)]
     output: OutputFlags,
+    #[command(flatten)]
+    compute: ComputeFlags,
 }
 
 #[derive(Serialize)]
@@ -75,6 +80,7 @@ impl Score {
             self.outputs.push("-".into());
         }
         ensure!(!self.bootstrap || self.outputs.len() > 1, "--bootstrap needs at least two outputs");
+        let (metrics, model) = (self.metrics()?, self.metric_model.for_one_of(&self.metric)?);
         let paths = self.references.iter().chain(&self.source).chain(&self.outputs);
         let mut paths: Vec<_> = paths.map(|path| Some(path.as_path())).collect();
         let mut files = paths.iter().map(|&path| TextFile::open(path)).collect::<Result<Vec<_>, _>>()?;
@@ -99,19 +105,26 @@ impl Score {
         paths.push(self.glossary.as_deref());
 
         let (mut output, mut baselines) = (self.output.create(&paths)?, Vec::<(&str, Tally)>::new());
+        let load = |metric: &AnyMetric| metric.load(model.as_deref(), &self.compute.compute());
+        let models = timings.time("load", || metrics.iter().map(load).collect::<Result<Vec<_>, _>>())?;
         for mut system in systems {
             let (lines, file) = (system.read()?, system.path().display().to_string());
-            let scores = self.metrics().map(|metric| (metric.name(), metric.tally(&lines, &references)));
+            let scores = metrics.iter().zip(&models).map(|(metric, model)| {
+                Ok((metric.name(), metric.with(model.as_ref())?.tally(&sources, &lines, &references)?))
+            });
             let terms =
                 glossary.iter().map(|glossary| ("term-accuracy", glossary.accuracy(&sources, &lines)));
-            let tallies: Vec<_> = timings.time("score", || scores.chain(terms).collect());
+            let tallies =
+                timings.time("score", || scores.chain(terms.map(Ok)).collect::<Result<Vec<_>>>())?;
             for (number, (name, tally)) in tallies.iter().enumerate() {
                 let comparison = baselines
                     .get(number)
                     .map(|(_, baseline)| tally.compare(baseline, self.resamples as usize, self.seed));
+                let digits =
+                    if metrics.get(number).is_some_and(|metric| metric.is_learned()) { 4 } else { 2 };
                 let line = Line { file: &file, name, score: tally.score(), comparison };
                 match self.output.format {
-                    Format::Plain => writeln!(output, "{line}")?,
+                    Format::Plain => writeln!(output, "{line:.digits$}")?,
                     Format::Json => output.json_line(&line)?,
                 }
             }
@@ -119,26 +132,40 @@ impl Score {
                 baselines = tallies;
             }
         }
+        note_cuts(0, models.iter().flatten().map(Comet::texts_cut).max().unwrap_or(0));
         output.finish()
     }
 
-    fn metrics(&self) -> impl Iterator<Item = Metric> {
-        self.metric.iter().filter(|_| !self.references.is_empty()).map(|&metric| {
-            match (metric, self.tokenize) {
-                (Metric::Bleu, Tokenizer::Intl) => Metric::BleuIntl,
-                (Metric::Bleu, Tokenizer::Char) => Metric::BleuChar,
-                (Metric::Bleu, Tokenizer::Zh) => Metric::BleuZh,
+    /// Those asked for, each of which has the files that it reads.
+    fn metrics(&self) -> Result<Vec<AnyMetric>> {
+        let usual = (self.metric.is_empty() && !self.references.is_empty()).then_some(Metric::Chrf.into());
+        let check = |metric: AnyMetric| {
+            let name = metric.name();
+            ensure!(
+                !metric.needs_references() || !self.references.is_empty(),
+                "{name} needs references (-r FILE)"
+            );
+            ensure!(!metric.is_learned() || self.source.is_some(), "{name} needs the sources (-s FILE)");
+            Ok(match (metric == Metric::Bleu.into(), self.tokenize) {
+                (true, Tokenizer::Intl) => Metric::BleuIntl.into(),
+                (true, Tokenizer::Char) => Metric::BleuChar.into(),
+                (true, Tokenizer::Zh) => Metric::BleuZh.into(),
                 _ => metric,
-            }
-        })
+            })
+        };
+        self.metric.iter().copied().chain(usual).map(check).collect()
     }
 }
 
 impl std::fmt::Display for Line<'_> {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{}\t{}\t{:.2}", self.file, self.name, self.score)?;
+        let digits = formatter.precision().unwrap_or(2);
+        write!(formatter, "{}\t{}\t{:.digits$}", self.file, self.name, self.score)?;
         self.comparison.map_or(Ok(()), |Comparison { difference, interval: [low, high], p_value }| {
-            write!(formatter, "\t{difference:+.2}\t[{low:+.2}, {high:+.2}]\tp = {p_value:.3}")
+            write!(
+                formatter,
+                "\t{difference:+.digits$}\t[{low:+.digits$}, {high:+.digits$}]\tp = {p_value:.3}"
+            )
         })
     }
 }

@@ -4,14 +4,14 @@ use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cbdt::input::TextFile;
-use cbdt::{CaseBase, Decoder, Decoding, Memory, Sentence, Timings, ranking};
+use cbdt::{CaseBase, Comet, Compute, Decoder, Decoding, Memory, Sentence, Timings, ranking};
 use clap::Args;
 use serde::Serialize;
 
 use super::flags::{Format, OutputFlags};
-use super::output::{Output, note_encoder};
+use super::output::{Output, note_cuts, note_encoder};
 use super::settings::{Settings, SettingsFlags};
 
 /// Opens a file that need not be given.
@@ -27,17 +27,23 @@ pub struct DecodingFlags {
     /// The true references for oracle; for mbr, pseudo-references, the same number for each source
     #[arg(short, long, value_name = "FILE")]
     references: Option<PathBuf>,
+    /// Check that -r has this many lines per source
+    #[arg(long, value_name = "N")]
+    num_references: Option<NonZeroUsize>,
+    /// The pseudo-references' log-probabilities: mbr then weighs each distinct one by its probability
+    #[arg(long, value_name = "FILE")]
+    reference_lprobs: Option<PathBuf>,
     /// Write this many candidates per source, best first
     #[arg(long, default_value = "1")]
     nbest: NonZeroUsize,
 }
 
 impl DecodingFlags {
-    /// Checks all that can be checked for `count` sources without loading a model.
+    /// Checks all that can be checked for `count` sources of `n` candidates without loading a model.
     pub fn prepare(
         &self,
         settings: &Settings,
-        count: usize,
+        (count, n): (usize, usize),
         memory: Option<&Memory>,
         output: &OutputFlags,
         inputs: &[Option<&Path>],
@@ -47,17 +53,57 @@ impl DecodingFlags {
         let references = open(self.references.as_deref())?;
         let references_each = match (&references, decoder) {
             (None, Decoder::Oracle) => return Err(decoder.needs("the references (-r FILE)").into()),
-            (None, _) | (_, Decoder::Oracle) => 1,
-            (Some(file), _) => file.line_count().div_ceil(count.max(1)).max(1),
+            (None, _) => n,
+            (_, Decoder::Oracle) => 1,
+            (Some(file), _) => {
+                self.num_references.map_or(file.line_count().div_ceil(count.max(1)).max(1), usize::from)
+            }
         };
-        references.iter().try_for_each(|file| file.expect_lines(count, references_each, "sources"))?;
+        ensure!(
+            self.num_references.is_none_or(|number| number.get() == references_each),
+            "--num-references needs that many pseudo-references per source (-r FILE)"
+        );
+        let reference_lprobs = open(self.reference_lprobs.as_deref())?;
+        references
+            .iter()
+            .chain(&reference_lprobs)
+            .try_for_each(|file| file.expect_lines(count, references_each, "sources"))?;
         let (format, output) = (
             output.format,
             output.create(
-                &[inputs, &[self.references.as_deref(), self.settings.settings_file.as_deref()]].concat(),
+                &[
+                    inputs,
+                    &[&self.references, &self.reference_lprobs, &self.settings.settings_file]
+                        .map(Option::as_deref),
+                ]
+                .concat(),
             )?,
         );
-        Ok(Selection { decoding, references, references_each, nbest: self.nbest.get(), output, format })
+        Ok(Selection {
+            decoding,
+            references,
+            reference_lprobs,
+            references_each,
+            nbest: self.nbest.get(),
+            output,
+            format,
+        })
+    }
+
+    /// The model that the `selection` runs, if any.
+    pub fn load_model(
+        &self,
+        selection: &Selection,
+        memory: Option<&Memory>,
+        compute: &Compute,
+        timings: &Timings,
+    ) -> Result<Option<Comet>> {
+        let Decoding { decoder, metric, .. } = selection.decoding;
+        if decoder.runs_metric() {
+            self.settings.load_model(metric, memory, compute, timings)
+        } else {
+            Ok(None)
+        }
     }
 }
 
@@ -65,6 +111,7 @@ impl DecodingFlags {
 pub struct Selection {
     pub decoding: Decoding,
     references: Option<TextFile>,
+    reference_lprobs: Option<TextFile>,
     references_each: usize,
     nbest: usize,
     output: Output,
@@ -89,19 +136,25 @@ impl Selection {
     /// Lets `feed` pass in all sentences, a few at a time.
     pub fn run(
         mut self,
+        model: Option<&Comet>,
         cases: Option<&CaseBase>,
         timings: &Timings,
         feed: impl FnOnce(&mut Select) -> Result<()>,
     ) -> Result<()> {
-        let mut file = self.references.take();
-        let mut references = file.as_mut().map(TextFile::lines).transpose()?;
+        let mut files = [self.references.take(), self.reference_lprobs.take()];
+        let [references, lprobs] =
+            files.each_mut().map(|file| file.as_mut().map(TextFile::lines).transpose());
+        let (mut references, mut lprobs) = (references?, lprobs?);
         feed(&mut |first, mut sentences| {
-            if let Some(references) = &mut references {
-                for sentence in &mut sentences {
+            for sentence in &mut sentences {
+                if let Some(references) = &mut references {
                     sentence.references = references.take_exactly(self.references_each)?;
                 }
+                if let Some(lprobs) = &mut lprobs {
+                    sentence.reference_log_probs = lprobs.take_log_probs(self.references_each)?;
+                }
             }
-            let scores = self.decoding.scores(&sentences, cases, timings)?;
+            let scores = self.decoding.scores_with(model, &sentences, cases, timings)?;
             (first..)
                 .zip(&sentences)
                 .zip(&scores)
@@ -109,6 +162,7 @@ impl Selection {
             Ok(self.output.flush()?)
         })?;
         note_encoder(cases);
+        note_cuts(0, model.map_or(0, Comet::texts_cut));
         self.output.finish()
     }
 

@@ -4,9 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use cbdt::input::TextFile;
-use cbdt::{Decoder, Decoding, Memory, Metric, Mixing, Similarity, Temperatures};
+use cbdt::{AnyMetric, Comet, Compute, Decoder, Decoding, Memory, Mixing, Similarity, Temperatures, Timings};
 use clap::Args;
 use serde::{Deserialize, Serialize};
+
+use super::flags::MetricModelFlag;
 
 #[derive(Args)]
 #[command(next_help_heading = "Choosing")]
@@ -16,6 +18,8 @@ pub struct SettingsFlags {
     pub settings_file: Option<PathBuf>,
     #[command(flatten)]
     given: Settings,
+    #[command(flatten)]
+    model: MetricModelFlag,
 }
 
 #[derive(Args, Clone, Copy, Default, Deserialize, Serialize)]
@@ -26,10 +30,10 @@ pub struct Settings {
     #[arg(long, value_enum)]
     #[serde(with = "by_name")]
     decoder: Option<Decoder>,
-    /// The utility, and the rewards to use [default: chrf]
+    /// The utility, and the rewards to use [default: chrf, or cometkiwi for rerank]
     #[arg(long, value_enum)]
     #[serde(with = "by_name")]
-    metric: Option<Metric>,
+    metric: Option<AnyMetric>,
     /// How cbdt compares candidates with hypotheses [default: embedding, if the memory has their vectors]
     #[arg(long, value_enum)]
     #[serde(with = "by_name")]
@@ -57,6 +61,19 @@ pub struct Settings {
 }
 
 impl SettingsFlags {
+    /// The model of a learned `metric`: the one asked for, or that of the `memory`'s rewards, or the usual one.
+    pub fn load_model(
+        &self,
+        metric: AnyMetric,
+        memory: Option<&Memory>,
+        compute: &Compute,
+        timings: &Timings,
+    ) -> Result<Option<Comet>> {
+        let stored = memory.and_then(|memory| memory.manifest().settings.reward_models.get(metric.name()));
+        let model = self.model.for_one_of(&[metric])?.or(stored.map(|model| model.pinned_name()));
+        Ok(timings.time("load", || metric.load(model.as_deref(), compute))?)
+    }
+
     /// The flags, with the gaps filled from the file.
     pub fn read(&self) -> Result<Settings> {
         let Some(path) = &self.settings_file else { return Ok(self.given) };
@@ -96,7 +113,10 @@ impl Settings {
 
     /// Fills the gaps with what suits `memory`, and checks that it can serve.
     pub fn decoding(&self, memory: Option<&Memory>) -> Result<Decoding> {
-        let suited = memory.map_or(Decoding::new(Decoder::Mbr), Decoding::suiting);
+        let suited = match self.metric {
+            Some(AnyMetric::CometKiwi) => Decoding::new(Decoder::Rerank),
+            _ => memory.map_or(Decoding::new(Decoder::Mbr), Decoding::suiting),
+        };
         let usual = Decoding::with(
             self.decoder.unwrap_or(suited.decoder),
             self.similarity.unwrap_or(suited.similarity),

@@ -31,7 +31,7 @@ pub struct Simulate {
     #[arg(short, long, value_name = "FILE")]
     references: PathBuf,
     /// The translation model: a hub name or a folder
-    #[arg(long, value_name = "MODEL")]
+    #[arg(long, value_name = "MODEL", default_value = Generator::DEFAULT)]
     generator: String,
     /// The lexicon that wrong words are taken from; when it runs out, they come from other references
     #[arg(long, value_name = "FILE")]
@@ -87,7 +87,7 @@ impl Simulate {
             (TextFile::open(self.sources.as_deref())?, TextFile::open(Some(&self.references))?);
         references.expect_lines(sources.line_count(), 1, "sources")?;
         ensure!(sources.line_count() > 0, "there are no sources");
-        let languages = self.languages.or_those_of(None);
+        let languages = self.languages.for_generator(None, &self.generator)?;
         let lexicon = Glossary::new(
             self.glossary
                 .as_ref()

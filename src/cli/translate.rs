@@ -39,12 +39,18 @@ impl Translate {
         let (strategy, compute) = (self.generation.strategy(self.n)?, self.compute.compute());
         let (sources, memory) = (TextFile::open(self.sources.as_deref())?, self.memory.open()?);
         let inputs = self.generation.reward.inputs_with(&[&self.sources, &self.memory.memory]);
-        let selection =
-            self.decoding.prepare(&settings, sources.line_count(), memory.as_ref(), &self.output, &inputs)?;
+        let selection = self.decoding.prepare(
+            &settings,
+            (sources.line_count(), strategy.count()),
+            memory.as_ref(),
+            &self.output,
+            &inputs,
+        )?;
         let job = self.generation.prepare(sources, strategy, memory.as_ref(), &compute, timings)?;
         let is_searched = selection.decoding.decoder.uses_memory() || self.generation.reward.memory_words;
+        let model = self.decoding.load_model(&selection, memory.as_ref(), &compute, timings)?;
         let cases = self.memory.load(memory.filter(|_| is_searched), &compute, timings)?;
-        selection.run(cases.as_ref(), timings, |select| {
+        selection.run(model.as_ref(), cases.as_ref(), timings, |select| {
             job.run(cases.as_ref(), timings, |first, sources, hypotheses| {
                 select(first, as_sentences(sources, hypotheses))
             })

@@ -11,8 +11,13 @@ use crate::Error;
 pub enum Decoder {
     /// The generator's log-probability
     Map,
+    /// A quality estimate from the source alone: CometKiwi
+    Rerank,
     /// The mean utility against the other candidates, or against given pseudo-references
     Mbr,
+    /// The utility against the mean of those references, which approximates mbr in linear time
+    #[value(alias = "aggregate_mbr")]
+    AggregateMbr,
     /// The rewards of similar hypotheses in the nearest cases
     Cbdt,
     /// The rewards of identical hypotheses in the nearest cases
@@ -41,6 +46,11 @@ impl Decoder {
     /// Whether a [`Similarity`] and τ_Y matter to it.
     pub fn uses_similarity(self) -> bool {
         self.without_mbr() == Self::Cbdt
+    }
+
+    /// Whether it computes its metric, and does not only read stored rewards or probabilities.
+    pub fn runs_metric(self) -> bool {
+        !matches!(self, Self::Map | Self::Cbdt | Self::CbdtNaive)
     }
 
     /// The memory's half of a combined decoder. Any other is returned as it is.

@@ -11,7 +11,7 @@ use super::mixing::DISTANT;
 use super::{CaseBase, Decoding, Sentence, Similarity};
 use crate::distinct::Distinct;
 use crate::metric::HypothesisIndex;
-use crate::{Error, Metric, Neighbour, Result, Timings};
+use crate::{AnyMetric, Comet, Error, Metric, Neighbour, Question, Result, Timings, Utility};
 
 /// How one case values a candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub(crate) enum Measure {
 /// The candidates, prepared for one [`Measure`].
 enum Prepared<'a> {
     Reference(HypothesisIndex),
+    /// A learned metric's scores, case by case.
+    Judged(Vec<Vec<f64>>),
     Identity(HashMap<&'a str, usize>),
     Chrf(HypothesisIndex),
     StoredVectors(Scorer),
@@ -39,7 +41,7 @@ pub(crate) struct Evidence<'a> {
     pub cases: &'a [Neighbour],
     pub candidates: &'a Distinct<&'a str>,
     base: &'a CaseBase,
-    metric: Metric,
+    metric: AnyMetric,
     prepared: Prepared<'a>,
 }
 
@@ -57,7 +59,7 @@ impl CaseBase {
         &self,
         sentences: &[Sentence],
         found: &[Vec<Neighbour>],
-        (measure, metric): (Measure, Metric),
+        (measure, metric, model): (Measure, AnyMetric, Option<&Comet>),
         timings: &Timings,
         read: impl Fn(usize, &Evidence) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
@@ -73,7 +75,12 @@ impl CaseBase {
         let weigh = |(number, (candidates, cases)): (usize, (&Distinct<&str>, &Vec<Neighbour>))| {
             let texts = &candidates.items;
             let prepared = match measure {
-                Measure::Reference => Prepared::Reference(metric.index(texts)),
+                Measure::Reference => match metric.with(model)? {
+                    Utility::Counted(metric) => Prepared::Reference(metric.index(texts)),
+                    learned => {
+                        Prepared::Judged(self.judge(learned, &sentences[number].source, texts, cases)?)
+                    }
+                },
                 Measure::Identity => Prepared::Identity(texts.iter().copied().zip(0..).collect()),
                 Measure::Likeness(Similarity::Chrf) => Prepared::Chrf(Metric::Chrf.index(texts)),
                 Measure::Likeness(Similarity::Embedding) => self.prepare_vectors(&vectors[number], cases)?,
@@ -85,6 +92,22 @@ impl CaseBase {
         timings.time("cases", || {
             distinct.par_iter().zip(found).enumerate().with_min_len(together).map(weigh).collect()
         })
+    }
+
+    /// The candidates' scores against each case's reference.
+    fn judge(
+        &self,
+        utility: Utility,
+        source: &str,
+        candidates: &[&str],
+        cases: &[Neighbour],
+    ) -> Result<Vec<Vec<f64>>> {
+        let hypotheses = &Vec::from_iter(candidates.iter().map(|&text| text.to_owned()));
+        let references = cases.iter().map(|case| Ok(self.memory().case(case.id)?.reference()?.to_owned()));
+        let references = references.collect::<Result<Vec<_>>>()?;
+        let questions =
+            references.chunks(1).map(|references| Question { source, hypotheses, references, weights: None });
+        utility.expected(&Vec::from_iter(questions))
     }
 
     fn prepare_vectors(&self, candidates: &[f32], cases: &[Neighbour]) -> Result<Prepared<'_>> {
@@ -104,6 +127,7 @@ impl Evidence<'_> {
         let case = self.base.memory().case(self.cases[rank].id)?;
         let numbers = match &self.prepared {
             Prepared::Reference(index) => index.against(&[case.reference()?], 1.0),
+            Prepared::Judged(scores) => scores[rank].iter().map(|&score| score as f32).collect(),
             Prepared::Chrf(index) => index.against(&case.hypotheses()?, 0.01),
             Prepared::StoredVectors(scorer) => scorer.similarities(&case)?,
             Prepared::NewVectors(scorer, vectors) => {
@@ -145,7 +169,7 @@ impl Compared<'_> {
     pub fn values_with_counts(&self, counts: &[u32], temperature: f32) -> Result<Vec<f32>> {
         let Evidence { prepared, metric, candidates, .. } = self.evidence;
         Ok(match prepared {
-            Prepared::Reference(_) | Prepared::Identity(_) => self.numbers.clone(),
+            Prepared::Reference(_) | Prepared::Judged(_) | Prepared::Identity(_) => self.numbers.clone(),
             _ if counts.is_empty() => vec![0.0; candidates.items.len()],
             _ => self.case.values_with_counts(counts, &self.numbers, metric.name(), temperature)?,
         })

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::{CaseBase, Decoding, Sentence, ranking};
-use crate::{Error, Result, Timings};
+use crate::{Comet, Error, Result, Timings};
 
 /// The scores behind one choice.
 #[derive(Clone, Debug, Serialize)]
@@ -59,17 +59,24 @@ pub struct WeighedCase {
 }
 
 impl Decoding {
-    /// The scores of [`Self::scores`], taken apart. The decoder must be one that uses a memory.
-    pub fn explain(&self, sentence: &Sentence, base: &CaseBase, timings: &Timings) -> Result<Explanation> {
+    /// The scores of [`Self::scores_with`], taken apart. The decoder must be one that uses a memory.
+    pub fn explain(
+        &self,
+        model: Option<&Comet>,
+        sentence: &Sentence,
+        base: &CaseBase,
+        timings: &Timings,
+    ) -> Result<Explanation> {
         let sentences = std::slice::from_ref(sentence);
         self.check_inputs(sentences, Some(base))?;
         let measure = self.measure().ok_or_else(|| Error::Needs {
             user: "an explanation".into(),
             missing: "a decoder that uses a memory",
         })?;
-        let (found, mbr) = (base.search(&[&sentence.source], self.k, timings)?, self.mbr(sentence));
+        let (found, mbr) =
+            (base.search(&[&sentence.source], self.k, timings)?, self.utilities(sentences, model)?.remove(0));
         let mut explanations =
-            base.weigh(sentences, &found, (measure, self.metric), timings, |_, evidence| {
+            base.weigh(sentences, &found, (measure, self.metric, model), timings, |_, evidence| {
                 let (memory, distinct) = (evidence.scores(self)?, evidence.candidates);
                 let (scores, memory_share) = self.combine(&mbr, &memory, evidence.nearness());
                 let places = distinct.first_places();

@@ -5,9 +5,9 @@ mod decoder;
 mod evidence;
 mod explain;
 mod mixing;
+mod utility;
 
 use cbdt_indexer::{Temperatures, VectorEncoding, case_weights};
-use rayon::prelude::*;
 
 pub use self::cases::CaseBase;
 pub use self::decoder::{Decoder, Mixing, Similarity};
@@ -15,7 +15,9 @@ pub(crate) use self::evidence::{Evidence, Measure};
 pub use self::explain::{Explanation, ScoredCandidate, WeighedCase};
 use crate::error::require;
 use crate::input::TextFile;
-use crate::{Error, Hypothesis, MAX_CANDIDATES, Memory, Metric, Neighbour, Result, Timings};
+use crate::{
+    AnyMetric, Comet, Error, Hypothesis, MAX_CANDIDATES, Memory, Metric, Neighbour, Result, Timings,
+};
 
 /// A lower temperature would overflow the logits.
 const MIN_TEMPERATURE: f32 = 1e-6;
@@ -31,13 +33,15 @@ pub struct Sentence {
     pub log_probs: Vec<f32>,
     /// The true reference for [`Decoder::Oracle`]; for MBR, pseudo-references in place of the candidates.
     pub references: Vec<String>,
+    /// One per pseudo-reference. MBR then weighs each distinct one by its probability, not by its count.
+    pub reference_log_probs: Vec<f32>,
 }
 
 impl Sentence {
     /// A source with what a [`Generator`](crate::Generator) made of it.
     pub fn generated(source: impl Into<String>, hypotheses: Vec<Hypothesis>) -> Self {
         let (candidates, log_probs) = hypotheses.into_iter().map(|made| (made.text, made.log_prob)).unzip();
-        Self { source: source.into(), candidates, log_probs, references: Vec::new() }
+        Self { source: source.into(), candidates, log_probs, ..Self::default() }
     }
 
     /// Each of `sources` with its `count` consecutive lines of `candidates`.
@@ -55,7 +59,7 @@ pub struct Decoding {
     /// The rule.
     pub decoder: Decoder,
     /// The utility, and the rewards to use.
-    pub metric: Metric,
+    pub metric: AnyMetric,
     /// How CBDT compares candidates with hypotheses.
     pub similarity: Similarity,
     /// How many cases are retrieved.
@@ -83,7 +87,8 @@ impl Decoding {
             _ => (256, source, hypothesis, 0.5, Mixing::Fixed),
         };
         let temperatures = Temperatures { source, hypothesis };
-        Self { decoder, metric: Metric::Chrf, similarity, k, temperatures, mix, mixing }
+        let metric = if decoder == Decoder::Rerank { AnyMetric::CometKiwi } else { Metric::Chrf.into() };
+        Self { decoder, metric, similarity, k, temperatures, mix, mixing }
     }
 
     /// The combined decoder that uses all that `memory` stores.
@@ -102,6 +107,11 @@ impl Decoding {
 
     /// Refuses settings that are out of range.
     pub fn check(&self) -> Result<()> {
+        let (decoder, metric) = (self.decoder, self.metric);
+        match metric.needs_references() {
+            true => require(decoder != Decoder::Rerank, "the metric of rerank", "cometkiwi", metric.name())?,
+            false => require(decoder == Decoder::Rerank, "the decoder for cometkiwi", "rerank", decoder)?,
+        }
         require(self.k > 0, "k", "at least 1", self.k)?;
         for (name, value) in [("tau-x", self.temperatures.source), ("tau-y", self.temperatures.hypothesis)] {
             require(
@@ -138,6 +148,17 @@ impl Decoding {
         base: Option<&CaseBase>,
         timings: &Timings,
     ) -> Result<Vec<Vec<f64>>> {
+        self.scores_with(None, sentences, base, timings)
+    }
+
+    /// [`Self::scores`] with the `model` of a learned metric, from [`AnyMetric::load`].
+    pub fn scores_with(
+        &self,
+        model: Option<&Comet>,
+        sentences: &[Sentence],
+        base: Option<&CaseBase>,
+        timings: &Timings,
+    ) -> Result<Vec<Vec<f64>>> {
         self.check_inputs(sentences, base)?;
         let mbr: Vec<Vec<f64>> = match self.decoder {
             Decoder::Map => {
@@ -147,12 +168,12 @@ impl Decoding {
                     .collect());
             }
             decoder if decoder.uses_memory() && !decoder.is_combined() => vec![Vec::new(); sentences.len()],
-            _ => timings.time("mbr", || sentences.par_iter().map(|sentence| self.mbr(sentence)).collect()),
+            _ => timings.time("mbr", || self.utilities(sentences, model))?,
         };
         let Some((measure, base)) = self.measure().zip(base) else { return Ok(mbr) };
         let sources: Vec<_> = sentences.iter().map(|sentence| &sentence.source).collect();
         let found = base.search(&sources, self.k, timings)?;
-        base.weigh(sentences, &found, (measure, self.metric), timings, |number, evidence| {
+        base.weigh(sentences, &found, (measure, self.metric, model), timings, |number, evidence| {
             Ok(self.combine(&mbr[number], &evidence.scores(self)?, evidence.nearness()).0)
         })
     }
@@ -184,17 +205,16 @@ impl Decoding {
     fn check_sentence(&self, sentence: &Sentence) -> Result<()> {
         let (count, counts) = (sentence.candidates.len(), format!("from 1 to {MAX_CANDIDATES}"));
         require((1..=MAX_CANDIDATES).contains(&count), "the number of candidates", counts, count)?;
+        let log_probs = &sentence.reference_log_probs;
+        let is_usable = log_probs.len() == sentence.pseudo_references().len()
+            && log_probs.iter().any(|it| it.is_finite());
         match self.decoder {
+            _ if !log_probs.is_empty() && !is_usable => Err(self
+                .decoder
+                .needs("a log-probability for each reference, and at least one that is finite")),
             Decoder::Map if sentence.log_probs.len() != count => Err(self.decoder.needs("log-probabilities")),
             Decoder::Oracle if sentence.references.is_empty() => Err(self.decoder.needs("references")),
             _ => Ok(()),
-        }
-    }
-
-    fn mbr(&self, sentence: &Sentence) -> Vec<f64> {
-        match sentence.references.is_empty() {
-            true => self.metric.consensus(&sentence.candidates),
-            false => self.metric.expected(&sentence.candidates, &sentence.references),
         }
     }
 }

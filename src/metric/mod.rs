@@ -1,6 +1,7 @@
 //! How good a translation is, given a reference. Every score equals sacreBLEU's or unbabel-comet's.
 
 mod aggregate;
+mod any;
 mod features;
 mod formula;
 mod overlap;
@@ -9,6 +10,7 @@ mod tally;
 mod tokenize;
 mod utility;
 
+pub use any::AnyMetric;
 pub(crate) use pairwise::HypothesisIndex;
 pub use tally::{Comparison, Tally};
 pub use utility::{Question, Utility};

@@ -1,7 +1,5 @@
 //! One face for the metrics that count n-grams and those that run a network.
 
-use std::sync::Arc;
-
 use rayon::prelude::*;
 
 use super::{Metric, Tally};
@@ -21,58 +19,15 @@ pub struct Question<'a> {
 }
 
 /// A metric that is ready to score.
-#[derive(Clone)]
-pub enum Utility {
+#[derive(Clone, Copy)]
+pub enum Utility<'a> {
     /// chrF or BLEU, from 0 to 100.
     Counted(Metric),
     /// COMET or CometKiwi, from about 0 to 1.
-    Learned(Arc<Comet>),
+    Learned(&'a Comet),
 }
 
-impl Default for Utility {
-    fn default() -> Self {
-        Metric::default().into()
-    }
-}
-
-impl From<Metric> for Utility {
-    fn from(metric: Metric) -> Self {
-        Self::Counted(metric)
-    }
-}
-
-impl From<Comet> for Utility {
-    fn from(model: Comet) -> Self {
-        Self::Learned(Arc::new(model))
-    }
-}
-
-impl std::fmt::Debug for Utility {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.pad(self.name())
-    }
-}
-
-impl Utility {
-    /// Its name on the command line and in a memory.
-    pub fn name(&self) -> &'static str {
-        match self {
-            Self::Counted(metric) => metric.name(),
-            Self::Learned(model) if model.needs_references() => "comet",
-            Self::Learned(_) => "cometkiwi",
-        }
-    }
-
-    /// Its network, if it has one.
-    pub fn model(&self) -> Option<&Comet> {
-        if let Self::Learned(model) = self { Some(model) } else { None }
-    }
-
-    /// False for an estimate of quality from the source alone.
-    pub fn needs_references(&self) -> bool {
-        self.model().is_none_or(Comet::needs_references)
-    }
-
+impl Utility<'_> {
     /// Each hypothesis's mean score against its references.
     pub fn expected(&self, questions: &[Question]) -> Result<Vec<Vec<f64>>> {
         let metric = match self {

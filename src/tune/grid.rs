@@ -70,7 +70,7 @@ impl Grid {
     /// The settings around `usual`, with the memory's term alone too. The `thinned` values of H are
     /// tried at the usual τ_Y.
     fn sweep(&self, usual: Decoding, thinned: &[usize]) -> Sweep {
-        let usual = Decoding { metric: self.metric, ..usual };
+        let usual = Decoding { metric: self.metric.into(), ..usual };
         let Temperatures { source, hypothesis } = usual.temperatures;
         let (tau_x, tau_y, mix) = match usual.decoder {
             Decoder::CbdtNaive => (&[source][..], &[hypothesis][..], &[][..]),

@@ -51,7 +51,7 @@ pub fn tune(
         references.len(),
     )?;
     grid.check()?;
-    let plain = |decoder| Decoding { metric: grid.metric, ..Decoding::new(decoder) };
+    let plain = |decoder| Decoding { metric: grid.metric.into(), ..Decoding::new(decoder) };
     let mbr = plain(Decoder::Mbr).scores(sentences, None, timings)?;
     let mut trials = vec![Trial::of(plain(Decoder::Mbr), &mbr)];
     if sentences.iter().all(|sentence| sentence.log_probs.len() == sentence.candidates.len()) {
@@ -72,7 +72,9 @@ pub fn tune(
         for ((sentences, found), mbr) in sentences.chunks(step).zip(found.chunks(step)).zip(mbr.chunks(step))
         {
             let picks = |number: usize, evidence: &Evidence| sweep.picks(evidence, &mbr[number]);
-            for picks in base.weigh(sentences, found, (sweep.measure, grid.metric), timings, picks)? {
+            for picks in
+                base.weigh(sentences, found, (sweep.measure, grid.metric.into(), None), timings, picks)?
+            {
                 trials[first..].iter_mut().zip(picks).for_each(|(trial, pick)| trial.picks.push(pick));
             }
         }

@@ -7,6 +7,7 @@ mod commands;
 mod families;
 mod glossaries;
 mod hub;
+mod mbrs;
 mod metrics;
 mod models;
 mod reward;

@@ -1,5 +1,6 @@
 //! What a memory says about itself, and where each case lies.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
@@ -87,6 +88,9 @@ pub struct Settings {
     pub hypotheses_per_case: Option<usize>,
     /// The names of the metrics that each hypothesis has a reward for.
     pub metrics: Vec<String>,
+    /// The model of each metric that has one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub reward_models: BTreeMap<String, ModelId>,
     /// How hypotheses' vectors are stored.
     pub hypothesis_vectors: VectorEncoding,
 }

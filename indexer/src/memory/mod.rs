@@ -2,6 +2,7 @@
 
 mod audit;
 mod basis;
+mod extend;
 mod manifest;
 mod scoring;
 mod shard;

@@ -79,7 +79,12 @@ impl MemoryWriter {
 
         let publisher = Publisher { folder: folder.into(), scratch: folder.join(WORK_FOLDER) };
         if folder.join(MANIFEST).exists() {
-            let Manifest { settings, mut segments, .. } = Manifest::read(folder)?;
+            let Manifest { mut settings, mut segments, .. } = Manifest::read(folder)?;
+            // Metrics may have been added since.
+            if settings.metrics.starts_with(&plan.settings.metrics) {
+                settings.metrics.truncate(plan.settings.metrics.len());
+                settings.reward_models.retain(|metric, _| plan.settings.metrics.contains(metric));
+            }
             plan.check_same(&Plan { settings, segment: segments.swap_remove(0) }, folder)?;
             return Ok(Self { publisher, plan, basis: None, lock: None });
         }
@@ -236,7 +241,7 @@ fn has_plan(folder: &Path) -> bool {
     read_json::<Plan>(&folder.join(WORK_FOLDER).join("plan.json")).is_ok()
 }
 
-fn lock(publisher: &Publisher) -> Result<File> {
+pub(super) fn lock(publisher: &Publisher) -> Result<File> {
     let path = publisher.scratch.join("lock");
     let file = fs::create_dir_all(&publisher.scratch)
         .and_then(|()| File::create(&path))

@@ -77,6 +77,7 @@ pub fn writer(
         target_language: "de".into(),
         hypotheses_per_case: None,
         metrics: vec!["chrf".into(), "other".into()],
+        reward_models: Default::default(),
         hypothesis_vectors: encoding,
     };
     let mut writer = MemoryWriter::open(folder, settings, PAIRS as usize, 2.into())?;

@@ -75,8 +75,9 @@ impl Explain {
             job = Some(self.generation.prepare(source, strategy, memory.as_ref(), &compute, timings)?);
         }
         let base = self.memory.load(memory, &compute, timings)?.context("explain needs --memory")?;
+        let model = self.settings.load_model(decoding.metric, Some(base.memory()), &compute, timings)?;
         let sentences = job.map_or(Ok(given), |job| job.sentences(Some(&base), timings))?;
-        let explanation = decoding.explain(&sentences[0], &base, timings)?;
+        let explanation = decoding.explain(model.as_ref(), &sentences[0], &base, timings)?;
         note_encoder(Some(&base));
 
         let report = Report::new(&explanation, &decoding, self.top.get());

@@ -18,8 +18,9 @@ use super::checkpoint::Checkpoint;
 use super::files::ModelFiles;
 use super::weights::Weights;
 use crate::distinct::Distinct;
+use crate::error::require;
 use crate::metric::Question;
-use crate::{Error, Precision, Result};
+use crate::{AnyMetric, Error, Precision, Result};
 
 /// Pairs at a time in the head, so that its weights are read once for many.
 const HEAD_ROWS: usize = 256;
@@ -53,9 +54,9 @@ impl Comet {
         &self.id
     }
 
-    /// False for CometKiwi.
-    pub fn needs_references(&self) -> bool {
-        matches!(self.first, First::Split(_))
+    /// Which of the two it is.
+    pub fn metric(&self) -> AnyMetric {
+        if matches!(self.first, First::Split(_)) { AnyMetric::Comet } else { AnyMetric::CometKiwi }
     }
 
     /// How many texts so far were longer than the model reads.
@@ -110,6 +111,7 @@ impl Comet {
         if question.hypotheses.is_empty() {
             return Ok(Vec::new());
         }
+        require(!question.references.is_empty(), "the number of references", "at least 1", 0)?;
         let (hypotheses, references) = (Distinct::of(question.hypotheses), Distinct::of(question.references));
         let shares = references.shares(question.weights);
         let [of_hypotheses, of_references] = [&hypotheses, &references]

@@ -1,0 +1,155 @@
+//! Adds a metric to a finished memory. The new files go beside the old ones, so the memory stays
+//! usable throughout, and an interrupted run keeps its finished shards.
+
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::manifest::{MANIFEST, WORK_FOLDER, shard_file};
+use super::writer::lock;
+use super::{Case, Memory, ModelId, Segment, table};
+use crate::file::{Publisher, SectionData, read_json, write_container};
+use crate::{Checksum, Error, FileRecord, Result};
+
+const TABLE: &str = "parquet";
+
+struct Extension<'a> {
+    memory: Memory,
+    publisher: Publisher,
+    metric: &'a str,
+    /// Tells this run's receipts and catalog from any other's.
+    tag: Checksum,
+}
+
+impl Memory {
+    /// Gives the memory in `folder` rewards by `metric`, whose `model` is recorded. `reward` gets the
+    /// cases of each shard and the number of cases before them, and returns one list per case.
+    /// A memory that has these rewards is left as it is.
+    pub fn add_metric<E: From<Error>>(
+        folder: &Path,
+        metric: &str,
+        model: Option<&ModelId>,
+        mut reward: impl FnMut(u64, &[Case]) -> Result<Vec<Vec<f32>>, E>,
+    ) -> Result<Self, E> {
+        let memory = Self::open(folder)?;
+        if memory.has_metric(metric, model)? {
+            return Ok(memory);
+        }
+        let publisher = Publisher { folder: folder.into(), scratch: folder.join(WORK_FOLDER) };
+        let _lock = lock(&publisher)?;
+        // Another run may have finished in the meantime.
+        if Self::open(folder)?.manifest != memory.manifest {
+            return Err(Error::Busy { path: folder.into() }.into());
+        }
+        let facts = (memory.manifest.catalog.checksum, metric, model.map(|model| model.fingerprint));
+        let extension =
+            Extension { memory, publisher, metric, tag: xxh3_64(format!("{facts:?}").as_bytes()).into() };
+
+        let (mut added, mut done) = (Vec::new(), 0);
+        for segment in &extension.memory.manifest.segments {
+            for ids in (0..segment.shard_count()).map(|number| segment.shard(number)) {
+                let cases = ids.clone().filter_map(|id| extension.memory.find_case(id).transpose());
+                let cases = cases.collect::<Result<Vec<_>>>()?;
+                added.extend(match extension.written(&ids) {
+                    Some(files) => files,
+                    None => extension.write(segment, &ids, &cases, &reward(done, &cases)?)?,
+                });
+                done += cases.len() as u64;
+            }
+        }
+        extension.finish(added, model)?;
+        Ok(Self::open(folder)?)
+    }
+
+    /// Fails if it cannot take `metric`, or has it from another model.
+    fn has_metric(&self, metric: &str, model: Option<&ModelId>) -> Result<bool> {
+        if self.manifest.counts.hypotheses == 0 {
+            return Err(Error::Lacks { what: "hypotheses to reward".into() });
+        }
+        match (self.manifest.settings.reward_models.get(metric), model) {
+            (Some(then), Some(now)) if then.fingerprint != now.fingerprint => Err(Error::OtherBuild {
+                path: self.folder.clone(),
+                difference: format!("{metric} model ({then}, and now {now})"),
+            }),
+            _ => Ok(self.metric_number(metric).is_ok()),
+        }
+    }
+}
+
+impl Extension<'_> {
+    fn receipt(&self, ids: &Range<u32>) -> String {
+        format!("{WORK_FOLDER}/{}-{:010}.json", self.tag, ids.start)
+    }
+
+    /// A shard's new files, if an earlier run wrote them and no run for another metric overwrote them.
+    fn written(&self, ids: &Range<u32>) -> Option<Vec<FileRecord>> {
+        let folder = &self.publisher.folder;
+        let files: Vec<FileRecord> = read_json(&folder.join(self.receipt(ids))).ok()?;
+        files.iter().all(|file| file.verify(folder).is_ok()).then_some(files)
+    }
+
+    fn write(
+        &self,
+        segment: &Segment,
+        ids: &Range<u32>,
+        cases: &[Case],
+        rewards: &[Vec<f32>],
+    ) -> Result<Vec<FileRecord>> {
+        let lengths_agree = rewards.iter().map(Vec::len).eq(cases.iter().map(|case| case.counts().len()));
+        if !lengths_agree || !rewards.iter().flatten().all(|reward| reward.is_finite()) {
+            return Err(Error::BadCase {
+                id: ids.start,
+                problem: "its shard needs one finite reward per hypothesis",
+            });
+        }
+        let number = self.memory.manifest.settings.metrics.len();
+        let name = shard_file(ids.start, &format!("rewards{number}"));
+        let sections = [SectionData::from_pieces("rewards", rewards.iter().map(Vec::as_slice))];
+        let mapped = self
+            .publisher
+            .publish(&name, |writer| write_container(writer, segment.owner(&name), &sections))?;
+        let old = self.old_table(ids)?;
+        let table =
+            self.publisher.publish(&shard_file(ids.start, &format!("{}.{TABLE}", number + 1)), |writer| {
+                table::extend(writer, &old, self.metric, rewards)
+            })?;
+        let files = vec![table, mapped];
+        self.publisher.publish_json(&self.receipt(ids), &files)?;
+        Ok(files)
+    }
+
+    fn old_table(&self, ids: &Range<u32>) -> Result<PathBuf> {
+        let (folder, start) = (&self.publisher.folder, shard_file(ids.start, ""));
+        let table =
+            self.memory.files()?.into_iter().find(|file| file.name.starts_with(&start) && is_table(file));
+        table
+            .ok_or_else(|| Error::damaged(folder, format!("it lists no table {start}{TABLE}")))?
+            .verify(folder)
+    }
+
+    /// Replaces the manifest, and then removes what only the old one named.
+    fn finish(&self, added: Vec<FileRecord>, model: Option<&ModelId>) -> Result<()> {
+        let (Publisher { folder, scratch }, mut manifest) = (&self.publisher, self.memory.manifest.clone());
+        let listed: Vec<FileRecord> = read_json(&manifest.catalog.verify(folder)?)?;
+        let (mut replaced, mut catalog): (Vec<_>, Vec<_>) = listed.into_iter().partition(is_table);
+        catalog.extend(added);
+        catalog.sort_by(|a, b| a.name.cmp(&b.name));
+        replaced.push(manifest.catalog);
+        manifest.catalog = self.publisher.publish_json(&format!("catalog-{}.json", self.tag), &catalog)?;
+        manifest.counts.shard_bytes = catalog.iter().map(|file| file.bytes).sum();
+        manifest.settings.metrics.push(self.metric.into());
+        manifest.settings.reward_models.extend(model.map(|model| (self.metric.into(), model.clone())));
+        self.publisher.publish_json(MANIFEST, &manifest)?;
+        for file in replaced {
+            let path = file.locate(folder)?;
+            fs::remove_file(&path).map_err(Error::io(&path))?;
+        }
+        fs::remove_dir_all(scratch).map_err(Error::io(scratch))
+    }
+}
+
+fn is_table(file: &FileRecord) -> bool {
+    file.name.ends_with(TABLE)
+}

@@ -1,0 +1,93 @@
+//! The name of a metric of either kind, which is known before a model is loaded.
+
+use std::sync::LazyLock;
+
+use clap::ValueEnum;
+use clap::builder::PossibleValue;
+
+use super::{Metric, Utility};
+use crate::{Comet, Compute, Error, Result};
+
+/// A metric that counts n-grams, or one that needs a model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum AnyMetric {
+    /// chrF or BLEU.
+    Counted(Metric),
+    /// COMET, which reads the source and a reference.
+    Comet,
+    /// CometKiwi, which reads only the source.
+    CometKiwi,
+}
+
+impl From<Metric> for AnyMetric {
+    fn from(metric: Metric) -> Self {
+        Self::Counted(metric)
+    }
+}
+
+impl ValueEnum for AnyMetric {
+    fn value_variants<'a>() -> &'a [Self] {
+        static ALL: LazyLock<Vec<AnyMetric>> = LazyLock::new(|| {
+            let counted = Metric::value_variants().iter().copied().map(AnyMetric::from);
+            counted.chain([AnyMetric::Comet, AnyMetric::CometKiwi]).collect()
+        });
+        &ALL
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        let learned = |help| Some(PossibleValue::new(self.name()).help(help));
+        match self {
+            Self::Counted(metric) => metric.to_possible_value(),
+            Self::Comet => learned("COMET, which also reads the source"),
+            Self::CometKiwi => learned("CometKiwi, which reads the source and no reference"),
+        }
+    }
+}
+
+impl AnyMetric {
+    /// Its name on the command line and in a memory.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Counted(metric) => metric.name(),
+            Self::Comet => "comet",
+            Self::CometKiwi => "cometkiwi",
+        }
+    }
+
+    /// Whether it runs a model, which reads the sources.
+    pub fn is_learned(self) -> bool {
+        !matches!(self, Self::Counted(_))
+    }
+
+    /// False for an estimate of quality from the source alone.
+    pub fn needs_references(self) -> bool {
+        self != Self::CometKiwi
+    }
+
+    /// Loads its model if it needs one: `model`, or else the one that the method was designed with.
+    pub fn load(self, model: Option<&str>, compute: &Compute) -> Result<Option<Comet>> {
+        let usual = match self {
+            Self::Counted(_) => return Ok(None),
+            Self::Comet => "Unbabel/wmt22-comet-da",
+            Self::CometKiwi => "Unbabel/wmt22-cometkiwi-da",
+        };
+        let model = Comet::load(model.unwrap_or(usual), compute)?;
+        self.with(Some(&model))?;
+        Ok(Some(model))
+    }
+
+    /// Readies it for scoring. A learned metric must be given a `model` of its kind.
+    pub fn with(self, model: Option<&Comet>) -> Result<Utility<'_>> {
+        match (self, model) {
+            (Self::Counted(metric), _) => Ok(Utility::Counted(metric)),
+            (_, Some(model)) if model.metric() == self => Ok(Utility::Learned(model)),
+            (_, Some(model)) => Err(Error::Model {
+                model: model.id().name.clone(),
+                problem: format!("it is for the metric {}, not {}", model.metric().name(), self.name()),
+            }),
+            (_, None) => {
+                Err(Error::Needs { user: format!("the metric {}", self.name()), missing: "its model" })
+            }
+        }
+    }
+}
