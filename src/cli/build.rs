@@ -96,7 +96,7 @@ impl Build {
         let samples = count > 0 && self.hypotheses.is_none();
         let generator = self.generator.or(samples.then(|| Generator::DEFAULT.into()));
         let languages = match &generator {
-            Some(model) => self.sampling.languages.for_generator(None, model)?,
+            Some(model) => self.sampling.languages.for_generator(None, model),
             None => self.sampling.languages.or_those_of(None),
         };
         let hypotheses = match (generator, self.hypotheses) {

@@ -102,10 +102,12 @@ impl LanguageFlags {
         self.or(memory.map_or_else(Languages::default, languages_of))
     }
 
-    /// Without a memory, a `generator` of one language pair supplies the defaults.
-    pub fn for_generator(&self, memory: Option<&Memory>, generator: &str) -> Result<Languages> {
-        Ok(self.or(memory
-            .map_or_else(|| Generator::default_languages(generator), |memory| Ok(languages_of(memory)))?))
+    /// Without a memory, a `generator` of one language pair supplies the defaults. One that cannot
+    /// be read is reported when it is loaded, after the cheaper checks.
+    pub fn for_generator(&self, memory: Option<&Memory>, generator: &str) -> Languages {
+        self.or(
+            memory.map_or_else(|| Generator::default_languages(generator).unwrap_or_default(), languages_of)
+        )
     }
 
     fn or(&self, default: Languages) -> Languages {

@@ -83,7 +83,7 @@ impl GenerationFlags {
     ) -> Result<Job> {
         let stored = || Some(memory?.manifest().settings.generator.as_ref()?.model.pinned_name());
         let model = self.generator.clone().or_else(stored).unwrap_or(Generator::DEFAULT.into());
-        let languages = self.sampling.languages.for_generator(memory, &model)?;
+        let languages = self.sampling.languages.for_generator(memory, &model);
         memory.map(|memory| languages.check_same(&languages_of(memory))).transpose()?;
         ensure!(
             memory.is_some() || !self.reward.memory_words,

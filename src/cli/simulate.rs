@@ -87,7 +87,7 @@ impl Simulate {
             (TextFile::open(self.sources.as_deref())?, TextFile::open(Some(&self.references))?);
         references.expect_lines(sources.line_count(), 1, "sources")?;
         ensure!(sources.line_count() > 0, "there are no sources");
-        let languages = self.languages.for_generator(None, &self.generator)?;
+        let languages = self.languages.for_generator(None, &self.generator);
         let lexicon = Glossary::new(
             self.glossary
                 .as_ref()

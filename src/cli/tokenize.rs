@@ -34,7 +34,7 @@ impl Tokenize {
     pub fn run(self, timings: &Timings) -> Result<()> {
         let texts = TextFile::open(self.texts.as_deref())?.read()?;
         let mut output = self.output.create(&[self.texts.as_deref()])?;
-        let languages = self.languages.for_generator(None, &self.generator)?;
+        let languages = self.languages.for_generator(None, &self.generator);
         let generator =
             timings.time("load", || Generator::load(&self.generator, &languages, &Compute::default()))?;
         let tokenize = if self.target { Generator::target_tokens } else { Generator::source_tokens };

@@ -7,10 +7,13 @@ use std::process::{Command, Output, Stdio};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
+/// `.ci/extended` points this to a fresh recording.
+fn fixtures() -> String {
+    std::env::var("CBDT_FIXTURES").unwrap_or(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures").into())
+}
 
 pub fn model(name: &str) -> String {
-    format!("{FIXTURES}/models/{name}")
+    format!("{}/models/{name}", fixtures())
 }
 
 /// The part of `expected.json` at a JSON pointer.
@@ -21,7 +24,7 @@ pub fn expected<T: DeserializeOwned>(pointer: &str) -> T {
 /// The part of another recording at a JSON pointer.
 pub fn recorded<T: DeserializeOwned>(file: &str, pointer: &str) -> T {
     let all: Value =
-        serde_json::from_slice(&std::fs::read(format!("{FIXTURES}/{file}.json")).unwrap()).unwrap();
+        serde_json::from_slice(&std::fs::read(format!("{}/{file}.json", fixtures())).unwrap()).unwrap();
     serde_json::from_value(all.pointer(pointer).unwrap().clone()).unwrap()
 }
 

@@ -1,6 +1,7 @@
 """Makes tiny random COMET checkpoints, and records what unbabel-comet and mbrs compute.
 
-tests/peers/run PYTHON tests/peers/record.py rewrites fixtures/peers.json and those checkpoints.
+tests/peers/run PYTHON tests/peers/record.py [FIXTURES] rewrites peers.json and those checkpoints, in
+tests/fixtures or in a copy of it.
 """
 
 import contextlib
@@ -8,6 +9,7 @@ import io
 import json
 import random
 import shlex
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -15,9 +17,10 @@ from typing import Any
 import torch
 from peers import load_comet, run_mbrs, save_comet
 
-FIXTURES = Path(__file__).resolve().parents[1] / "fixtures"
+ROOT = Path(__file__).resolve().parents[2]
+FIXTURES = Path(sys.argv[1]).resolve() if sys.argv[1:] else ROOT / "tests/fixtures"
 MODELS = FIXTURES / "models"
-PAIRS = [line.split("\t") for line in (FIXTURES.parents[1] / "src/cli/demo/train.tsv").read_text().splitlines()]
+PAIRS = [line.split("\t") for line in (ROOT / "src/cli/demo/train.tsv").read_text().splitlines()]
 LONG = " ".join(pair[1] for pair in PAIRS[:6])
 
 # `@name` is a fixture model. The tests give cbdt the same words.

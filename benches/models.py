@@ -1,0 +1,79 @@
+"""M2M100 sampling beside CTranslate2, on a random checkpoint of the real size.
+
+Random weights neither end a sentence nor agree on a word. So both sides write exactly as many tokens
+as the references have on average, and the model's last norm is scaled until its samples share
+prefixes about as t5-small's do. CTranslate2's time does not depend on which tokens it draws.
+"""
+
+import json
+import shutil
+import tempfile
+from pathlib import Path
+from statistics import mean
+
+import ctranslate2
+import torch
+from common import CACHE, cbdt, parser, print_table, read_lines, spread, timed, write_lines
+from pipeline_peers import SETTINGS, converted
+from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
+
+H = 256
+SOURCES = 4
+# The spread of the logits. The table shows the sharing that it gives.
+SHARPNESS = 20.0
+
+
+@torch.no_grad()
+def checkpoint(files: Path) -> Path:
+    folder = CACHE / f"random-m2m100-{SHARPNESS:g}"
+    if not (folder / "model.safetensors").exists():
+        shutil.copytree(files, folder, copy_function=shutil.copyfile, dirs_exist_ok=True).chmod(0o755)
+        torch.manual_seed(0)
+        model = AutoModelForSeq2SeqLM.from_config(AutoConfig.from_pretrained(folder))
+        gain, rows = model.get_decoder().layer_norm.weight, model.lm_head.weight
+        # Random signs, so that the tied head does not echo its input.
+        gain *= SHARPNESS / rows[4:1000].norm(dim=1).mean() * torch.randn_like(gain).sign()
+        model.save_pretrained(folder)
+    return folder
+
+
+def sampling(name: str, stems: list[Path], model: Path, work: Path) -> list[str]:
+    tokenizer = AutoTokenizer.from_pretrained(model, src_lang="en")
+    sources, references = ([line for stem in stems for line in read_lines(stem / f"dev.{it}")] for it in ("en", "de"))
+    sources = spread(sources, SOURCES)
+    length = round(mean(len(tokenizer.tokenize(reference)) + 1 for reference in references))
+    flags = ["--generator", model, "-n", H, "--max-length", length + 2, "--format", "json"]
+    ours = cbdt("generate", write_lines(work / "sources", sources), *flags, "-o", work / "samples")["work"]
+    samples = [json.loads(line) for line in read_lines(work / "samples")]
+    steps = [(it["source_idx"], *it["tokens"][:end]) for it in samples for end in range(len(it["tokens"]))]
+
+    peer = ctranslate2.Translator(converted(str(model)), **SETTINGS)
+    how = {"target_prefix": [["__de__"]], "beam_size": 1, "sampling_topk": 10, "asynchronous": True}
+    how |= {"min_decoding_length": length + 1, "max_decoding_length": length + 1}
+    tokens = [tokenizer.convert_ids_to_tokens(ids) for ids in tokenizer(sources)["input_ids"]]
+
+    def sample(count: int, tokens: list[list[str]]) -> int:
+        jobs = [peer.translate_batch([source], num_hypotheses=count, **how)[0] for source in tokens]
+        return sum(len(hypothesis) - 1 for job in jobs for hypothesis in job.result().hypotheses)
+
+    sample(1, tokens[:2])
+    written, theirs = timed(lambda: sample(H, tokens))
+    times = [f"{theirs / SOURCES:.2f} s", f"{ours / SOURCES:.2f} s", f"{theirs / ours:.2f}×"]
+    return [f"`{name}`", str(length), f"{written} and {len(steps)}", f"{len(steps) / len(set(steps)):.2f}×", *times]
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--files", type=Path, help="M2M100's settings and tokenizer [../models beside the data]")
+    options = arguments.parse_args()
+    model = checkpoint(options.files or options.data.parent / "models/m2m100_418M")
+    sets = {"software": [options.data / "software"], "multidomain": sorted(options.data.glob("multidomain/*"))}
+    with tempfile.TemporaryDirectory() as work:
+        print_table(
+            ["Sources", "Length", "Tokens (peer and cbdt)", "Sharing", "CTranslate2 int8, a source", "cbdt", "Ratio"],
+            (sampling(name, stems, model, Path(work)) for name, stems in sets.items()),
+        )
+
+
+if __name__ == "__main__":
+    main()
