@@ -23,14 +23,13 @@ SOURCES = 4
 SHARPNESS = 20.0
 
 
-@torch.no_grad()
 def checkpoint(files: Path) -> Path:
     folder = CACHE / f"random-m2m100-{SHARPNESS:g}"
     if not (folder / "model.safetensors").exists():
         shutil.copytree(files, folder, copy_function=shutil.copyfile, dirs_exist_ok=True).chmod(0o755)
         torch.manual_seed(0)
         model = AutoModelForSeq2SeqLM.from_config(AutoConfig.from_pretrained(folder))
-        gain, rows = model.get_decoder().layer_norm.weight, model.lm_head.weight
+        gain, rows = model.get_decoder().layer_norm.weight.data, model.lm_head.weight.data
         # Random signs, so that the tied head does not echo its input.
         gain *= SHARPNESS / rows[4:1000].norm(dim=1).mean() * torch.randn_like(gain).sign()
         model.save_pretrained(folder)
