@@ -10,8 +10,7 @@ from typing import Any
 
 import torch
 from common import CACHE, GENERATOR, THREADS, cbdt, parser, print_table, read_lines, spread, timed, write_lines
-from mbrs.metrics import MetricBLEU, MetricCOMET
-from peers import save_comet
+from peers import mbrs, save_comet
 from transformers import AutoConfig, AutoTokenizer
 
 N = 256
@@ -49,11 +48,13 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--sentences", type=int, default=3)
     options = arguments.parse_args()
-    sources = spread(read_lines(options.data / "multidomain/it/dev.en"), options.sentences)
-    model = checkpoint()
+    # From the middle of each equal share of the sentences, by length.
+    by_length = sorted(read_lines(options.data / "multidomain/it/dev.en"), key=len)
+    sources, model = spread(by_length, 2 * options.sentences)[1::2], checkpoint()
+    bleu, comet = mbrs.metrics.MetricBLEU, mbrs.metrics.MetricCOMET
     metrics: list[tuple[str, Any, list[object]]] = [
-        ("BLEU", lambda: MetricBLEU(MetricBLEU.Config(num_workers=THREADS)), ["--metric", "bleu"]),
-        ("COMET", lambda: MetricCOMET(MetricCOMET.Config(str(model))), ["--metric", "comet", "--metric-model", model]),
+        ("BLEU", lambda: bleu(bleu.Config(num_workers=THREADS)), ["--metric", "bleu"]),
+        ("COMET", lambda: comet(comet.Config(str(model))), ["--metric", "comet", "--metric-model", model]),
     ]
     with tempfile.TemporaryDirectory() as work:
         print_table(
