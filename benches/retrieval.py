@@ -23,6 +23,7 @@ PEER_SCRIPT = [sys.executable, str(Path(__file__).with_name("retrieval_engines.p
 TARGET_RECALL = 0.99
 # Slow engines answer fewer queries: about this many seconds' worth per measurement.
 SECONDS_PER_PASS = 1.0
+PASSES = 3
 Result = dict[str, Any]
 
 
@@ -103,13 +104,10 @@ class Server:
     """One engine in a process of its own, started with its files out of the page cache if `cold`."""
 
     def __init__(self, engine: str, folder: Path, dimension: int, k: int, cold: bool) -> None:
-        for file in folder.iterdir():
+        for file in folder.iterdir() if cold else ():
             with file.open("rb") as handle:
-                if cold:
-                    os.fsync(handle.fileno())
-                    os.posix_fadvise(handle.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-                while not cold and handle.read(1 << 24):
-                    pass
+                os.fsync(handle.fileno())
+                os.posix_fadvise(handle.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         self.queries, self.ids = folder.parent / "queries.npy", folder.parent / "ids.npy"
         if engine == "cbdt":
             command = [binary("native"), "search", str(folder / "index")]
@@ -161,10 +159,11 @@ def measure(engine: str, folder: Path, vectors: Vectors, queries: Vectors, bars:
             return recall(server.search(queries[:200], breadth, batch=True)[0], vectors, queries, bars) >= TARGET_RECALL
 
         setting = breadths[bisect_left(breadths, True, hi=len(breadths) - 1, key=suffices)]
-    count = max(20, int(SECONDS_PER_PASS / np.median(server.search(queries[:5], setting)[1])))
-    found, (batch_seconds,) = server.search(queries[: max(count, 200)], setting, batch=True)
-    passes = [server.search(queries[:count], setting)[1] for _ in range(2)]
-    seconds = min(passes, key=sum)
+    count = max(20, int(SECONDS_PER_PASS / min(server.search(queries[[0, 1, 0, 1]], setting)[1])))
+    # The first pass warms the caches.
+    batches = [server.search(queries[: max(count, 200)], setting, batch=True) for _ in range(PASSES)]
+    found, (batch_seconds,) = min(batches, key=lambda batch: batch[1])
+    seconds = min((server.search(queries[:count], setting)[1] for _ in range(PASSES)), key=sum)
     result = {
         "setting": setting,
         "recall": recall(found, vectors, queries, bars),

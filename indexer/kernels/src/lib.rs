@@ -12,6 +12,7 @@ mod float;
 mod int8;
 mod nibbles;
 mod rows;
+mod select;
 mod simd;
 
 pub use attention::{DistanceBias, Heads, Query, Visibility, attend};
@@ -19,6 +20,7 @@ pub use float::FloatMatrix;
 pub use int8::{Int8Matrix, Quantization, quantize};
 pub use nibbles::{NIBBLE_BLOCK, nibble_products};
 pub use rows::{Activation, log_sum_exp, normalize, soft_column_means, standardize};
+pub use select::{largest_below, places_within};
 pub use simd::{dot, dot_f16, prefetch, squared_distance, vectorized};
 
 #[cfg(test)]

@@ -140,7 +140,7 @@ pub(crate) fn range(values: &[f32]) -> (f32, f32) {
     Range(values).dispatch()
 }
 
-/// Asks the CPU to start loading `values` into its cache.
+/// Asks the CPU to start loading `values` into its L2 cache, which can wait for more lines at once than L1.
 #[inline(always)]
 pub fn prefetch<T>(values: &[T]) {
     let start = values.as_ptr().cast::<i8>();
@@ -149,12 +149,12 @@ pub fn prefetch<T>(values: &[T]) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: a prefetch is a hint; it reads nothing and cannot fault.
         unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(line);
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(line);
         }
         #[cfg(target_arch = "aarch64")]
         // SAFETY: as above.
         unsafe {
-            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) line, options(nostack, readonly));
+            std::arch::asm!("prfm pldl2keep, [{}]", in(reg) line, options(nostack, readonly));
         }
     }
 }

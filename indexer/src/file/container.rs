@@ -23,7 +23,8 @@ use crate::{Error, Result};
 const _: () = assert!(cfg!(target_endian = "little"), "the format is little-endian");
 
 const MAGIC: [u8; 8] = *b"CBDTMMAP";
-const ALIGNMENT: usize = 64;
+/// Readers need only 64. With more, a code or a row of links straddles fewer pages and pairs of lines.
+const ALIGNMENT: usize = 256;
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]

@@ -12,6 +12,7 @@ mod ranking;
 mod search;
 
 use std::path::Path;
+use std::sync::OnceLock;
 
 pub use build::IndexBuilder;
 use bytemuck::{Pod, Zeroable};
@@ -71,6 +72,8 @@ pub struct Index {
     vectors: Vectors,
     id_starts: Section<u32>,
     ids: Section<u32>,
+    /// The codes of the layer that a walk reads whole, copied together on first use: at most 4,096.
+    start_codes: OnceLock<Vec<u8>>,
 }
 
 impl Index {
@@ -105,6 +108,7 @@ impl Index {
             vectors,
             id_starts: file.matrix("id_starts", nodes + 1, 1)?,
             ids: file.section("ids")?,
+            start_codes: OnceLock::new(),
             file,
         })
     }

@@ -1,5 +1,7 @@
 //! The nodes that a search has met, best code first. A search meets thousands and needs only a
-//! rough order, so they go into buckets instead of a heap.
+//! rough order of the best, so those go into buckets, and the others wait below a floor.
+
+use cbdt_kernels::{largest_below, places_within};
 
 use super::codes::CodedQuery;
 
@@ -8,76 +10,91 @@ const BUCKETS: usize = 4096;
 /// Buckets per standard deviation of the products, and the bucket of their mean.
 const RESOLUTION: f32 = 128.0;
 const MEAN_BUCKET: i64 = 512;
+/// The floor is lowered to this many standard deviations below the best node that waits.
+const FLOOR_STEP: f32 = 0.3;
 
-#[derive(Clone, Copy)]
-pub(super) struct Entry {
-    pub node: u32,
-    pub product: i32,
-    /// The entry before this one in its bucket.
-    earlier: u32,
-}
-
+/// An *entry* is a node's place in the order in which they were met.
 pub(super) struct Ranking {
-    /// In the order met.
-    pub entries: Vec<Entry>,
-    /// Per bucket its latest entry that has not been taken.
+    /// Per entry. Those past the end of `products` have not been ranked yet.
+    pub nodes: Vec<u32>,
+    pub products: Vec<i32>,
+    /// Entries with lower products are in no bucket.
+    floor: i32,
+    floor_step: i32,
+    /// The entries in buckets, each with the place in this list of the one before it.
+    chains: Vec<(u32, u32)>,
+    /// Per bucket, the place in `chains` of its latest entry that has not been taken.
     heads: Box<[u32; BUCKETS]>,
     /// No bucket above this one has an entry left.
     top: usize,
-    scale: Scale,
-}
-
-/// From a product to its bucket, in fixed point.
-#[derive(Clone, Copy)]
-struct Scale {
+    /// From a product to its bucket, in fixed point.
     factor: i64,
     shift: i64,
-}
-
-impl Scale {
-    #[inline]
-    fn bucket(self, product: i32) -> usize {
-        ((i64::from(product) * self.factor + self.shift) >> 16).clamp(0, BUCKETS as i64 - 1) as usize
-    }
 }
 
 impl Ranking {
     pub fn new(query: &CodedQuery) -> Self {
         let factor = (65536.0 * RESOLUTION / query.deviation) as i64;
-        let scale = Scale { factor, shift: (MEAN_BUCKET << 16) - query.mean as i64 * factor };
-        Self { entries: Vec::with_capacity(8192), heads: Box::new([NONE; BUCKETS]), top: 0, scale }
-    }
-
-    #[inline]
-    pub fn extend(&mut self, nodes: &[u32], products: &[i32]) {
-        let (first, scale, heads) = (self.entries.len(), self.scale, &mut *self.heads);
-        self.entries.extend(nodes.iter().zip(products).map(|(&node, &product)| Entry {
-            node,
-            product,
-            earlier: NONE,
-        }));
-        for (entry, number) in self.entries[first..].iter_mut().zip(first as u32..) {
-            entry.earlier = std::mem::replace(&mut heads[scale.bucket(entry.product)], number);
+        Self {
+            nodes: Vec::with_capacity(1 << 14),
+            products: Vec::with_capacity(1 << 14),
+            floor: i32::MAX,
+            floor_step: (FLOOR_STEP * query.deviation) as i32,
+            chains: Vec::with_capacity(1 << 13),
+            heads: Box::new([NONE; BUCKETS]),
+            top: 0,
+            factor,
+            shift: (MEAN_BUCKET << 16) - query.mean as i64 * factor,
         }
-        self.top = self.top.max(scale.bucket(products.iter().copied().fold(i32::MIN, i32::max)));
     }
 
-    /// Takes one of the best entries left, and returns its number.
+    /// Ranks the new nodes, whose products `multiply` fills in.
+    #[inline]
+    pub fn rank(&mut self, multiply: impl FnOnce(&[u32], &mut [i32])) {
+        let first = self.products.len();
+        self.products.resize(self.nodes.len(), 0);
+        multiply(&self.nodes[first..], &mut self.products[first..]);
+        self.admit(first, i32::MAX);
+    }
+
+    /// Puts into buckets the entries from `first` on whose products lie between the floor and `ceiling`.
+    fn admit(&mut self, first: usize, ceiling: i32) {
+        let products = std::mem::take(&mut self.products);
+        places_within(&products[first..], self.floor..ceiling, |place| {
+            self.insert((first + place) as u32, products[first + place]);
+        });
+        self.products = products;
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, entry: u32, product: i32) {
+        let bucket =
+            ((i64::from(product) * self.factor + self.shift) >> 16).clamp(0, BUCKETS as i64 - 1) as usize;
+        let earlier = std::mem::replace(&mut self.heads[bucket], self.chains.len() as u32);
+        self.chains.push((entry, earlier));
+        self.top = self.top.max(bucket);
+    }
+
+    /// Takes one of the best entries left.
     #[inline]
     pub fn take(&mut self) -> Option<u32> {
-        self.top = self.heads[..=self.top].iter().rposition(|&head| head != NONE)?;
-        let number = self.heads[self.top];
-        self.heads[self.top] = self.entries[number as usize].earlier;
-        Some(number)
+        loop {
+            let lowest = (i64::from(self.floor) * self.factor + self.shift) >> 16;
+            let lowest = lowest.clamp(0, self.top as i64) as usize;
+            if let Some(above) = self.heads[lowest..=self.top].iter().rposition(|&head| head != NONE) {
+                self.top = lowest + above;
+                let entry;
+                (entry, self.heads[self.top]) = self.chains[self.heads[self.top] as usize];
+                return Some(entry);
+            }
+            let ceiling = self.floor;
+            self.floor = largest_below(&self.products, ceiling)? - self.floor_step;
+            self.admit(0, ceiling);
+        }
     }
 
     /// Returns taken entries to their buckets.
-    pub fn put_back(&mut self, numbers: &[u32]) {
-        for &number in numbers {
-            let entry = &mut self.entries[number as usize];
-            let bucket = self.scale.bucket(entry.product);
-            entry.earlier = std::mem::replace(&mut self.heads[bucket], number);
-            self.top = self.top.max(bucket);
-        }
+    pub fn put_back(&mut self, entries: &[u32]) {
+        entries.iter().for_each(|&entry| self.insert(entry, self.products[entry as usize]));
     }
 }

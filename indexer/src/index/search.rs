@@ -5,7 +5,7 @@ use rayon::prelude::*;
 
 use super::codes::CodedQuery;
 use super::ranking::Ranking;
-use super::{DEGREE, ENTRY, Index, unit_vector, upper_layers};
+use super::{DEGREE, Index, unit_vector, upper_layers};
 use crate::Result;
 
 /// A smaller k is searched as if it were this, so that the stopping rules have enough to go on.
@@ -13,10 +13,10 @@ const MIN_K: usize = 128;
 /// The walk beats the scan above this many nodes per neighbour asked for.
 const WALK_NODES_PER_K: usize = 80;
 /// Nodes whose links are followed together, so that their cache misses overlap.
-const EXPANSIONS: usize = 8;
+const EXPANSIONS: usize = 12;
 /// An upper layer of up to this many nodes is read whole; a larger one gets this many turns.
 const FLAT_LAYER: usize = 4096;
-const UPPER_TURNS: usize = 6;
+const UPPER_TURNS: usize = 4;
 /// Links per cache line.
 const LINE: usize = 16;
 /// A walk that is going to meet one in this many nodes turns into a scan.
@@ -24,7 +24,7 @@ const WALK_SHARE: usize = 3;
 /// Nodes rescored between two looks at the stopping rule.
 const RESCORE_ROUND: usize = 32;
 /// Vectors are loaded this many places ahead of their turn.
-const LOOKAHEAD: usize = 3;
+const LOOKAHEAD: usize = 6;
 /// A walk that last found one of the best k after s steps goes on for this × s × √(s / k) more. A
 /// query that takes long to settle finds its last neighbours ever more rarely.
 const PATIENCE: f32 = 0.3;
@@ -137,24 +137,13 @@ struct Searcher<'a> {
     codes: &'a [u8],
     /// One bit per node.
     met: Vec<u64>,
-    /// Met, but not yet ranked.
-    queued: Vec<u32>,
-    products: Vec<i32>,
     ranking: Ranking,
 }
 
 impl<'a> Searcher<'a> {
     fn new(index: &'a Index, query: &'a CodedQuery) -> Self {
         let (codes, met) = (index.file.get(&index.codes), vec![0; index.node_count().div_ceil(64)]);
-        Self {
-            index,
-            query,
-            codes,
-            met,
-            queued: Vec::new(),
-            products: Vec::new(),
-            ranking: Ranking::new(query),
-        }
+        Self { index, query, codes, met, ranking: Ranking::new(query) }
     }
 
     /// Queues those of `links` not met before, and starts loading their codes.
@@ -173,58 +162,60 @@ impl<'a> Searcher<'a> {
         for &node in &fresh[..count] {
             self.met[node as usize / 64] |= 1 << (node % 64);
             prefetch(&self.codes[node as usize * width..][..width]);
-            self.queued.push(node);
         }
+        self.ranking.nodes.extend_from_slice(&fresh[..count]);
         Ok(())
     }
 
     fn rank_queued(&mut self) {
-        self.products.resize(self.queued.len(), 0);
-        nibble_products(self.codes, &self.query.weights, &self.queued, &mut self.products);
-        self.ranking.extend(&self.queued, &self.products);
-        self.queued.clear();
+        self.ranking
+            .rank(|nodes, products| nibble_products(self.codes, &self.query.weights, nodes, products));
     }
 
-    /// Ranks every node not met yet.
+    /// Ranks every node, forgetting those met so far.
     fn scan(&mut self) {
-        self.ranking.entries.reserve(self.index.node_count());
-        for word in 0..self.met.len() {
-            let (first, mut unmet) = (word as u32 * 64, !self.met[word]);
-            let count = unmet.count_ones() as usize;
-            self.queued.extend((0..count).map(|_| {
-                let node = first + unmet.trailing_zeros();
-                unmet &= unmet - 1;
-                node
-            }));
-            while self.queued.pop_if(|node| *node >= self.index.shape.nodes).is_some() {}
-            self.rank_queued();
-        }
+        self.ranking = Ranking::new(self.query);
+        self.ranking.nodes.extend(0..self.index.shape.nodes);
+        self.rank_queued();
     }
 
-    /// Searches the upper layers from the top. It follows several nodes at once, because a query far
-    /// from all vectors can be about equally near to several clusters.
+    /// Reads a small upper layer whole, then searches those below it. It follows several nodes at
+    /// once, because a query far from all vectors can be about equally near to several clusters.
     fn descend(&mut self) -> Result<()> {
-        self.meet(&[ENTRY])?;
-        let (mut layers, mut expanded) = (self.index.file.get(&self.index.upper_links), Vec::new());
-        for (stride, count) in upper_layers(self.index.node_count()).rev() {
-            let links;
-            (layers, links) = layers.split_at(layers.len() - count);
+        let (mut layers, mut rows) = (Vec::new(), self.index.file.get(&self.index.upper_links));
+        for (stride, count) in upper_layers(self.index.node_count()) {
             if count <= FLAT_LAYER {
-                (0..count).try_for_each(|row| self.meet(&[(row * stride) as u32]))?;
-                continue;
+                self.start(stride, count);
+                break;
             }
-            for _ in 0..UPPER_TURNS {
-                self.rank_queued();
-                for _ in 0..EXPANSIONS {
-                    let Some(number) = self.ranking.take() else { break };
-                    expanded.push(number);
-                    self.meet(&links[self.ranking.entries[number as usize].node as usize / stride])?;
-                }
-            }
-            self.ranking.put_back(&std::mem::take(&mut expanded));
+            layers.extend(rows.split_off(..count).map(|links| (stride, links)));
         }
-        self.rank_queued();
+        for (stride, links) in layers.into_iter().rev() {
+            let mut expanded = Vec::new();
+            for _ in 0..UPPER_TURNS {
+                let before = expanded.len();
+                expanded.extend(std::iter::from_fn(|| self.ranking.take()).take(EXPANSIONS));
+                let rows = expanded[before..]
+                    .iter()
+                    .map(|&entry| self.ranking.nodes[entry as usize] as usize / stride);
+                let rows: Vec<_> = rows.map(|row| &links[row]).inspect(|&row| prefetch(row)).collect();
+                rows.into_iter().try_for_each(|row| self.meet(row))?;
+                self.rank_queued();
+            }
+            self.ranking.put_back(&expanded);
+        }
         Ok(())
+    }
+
+    /// Ranks the `count` nodes at multiples of `stride`. Their codes lie at a power of two apart,
+    /// which would keep them out of the CPU's cache, so it uses a copy.
+    fn start(&mut self, stride: usize, count: usize) {
+        let codes = self.codes.chunks(self.query.weights.len() / 2).step_by(stride);
+        let codes = self.index.start_codes.get_or_init(|| codes.collect::<Vec<_>>().concat());
+        let rows: Vec<u32> = (0..count as u32).collect();
+        self.ranking.nodes.extend(rows.iter().map(|row| row * stride as u32));
+        self.ranking.nodes.iter().for_each(|&node| self.met[node as usize / 64] |= 1 << (node % 64));
+        self.ranking.rank(|_, products| nibble_products(codes, &self.query.weights, &rows, products));
     }
 
     /// Follows the links of the best nodes until none of the best `k` has turned up for a while.
@@ -234,30 +225,28 @@ impl<'a> Searcher<'a> {
         // The entries whose links were followed, and how many entries there were by then.
         let (mut expanded, mut met_by) = (Vec::with_capacity(4 * k), Vec::with_capacity(4 * k));
         let mut goal = k + k / 4;
-        let finished = loop {
+        loop {
             while expanded.len() < goal && self.expand(&mut expanded)? {
-                met_by.resize(expanded.len(), self.ranking.entries.len() + self.queued.len());
+                met_by.resize(expanded.len(), self.ranking.nodes.len());
             }
             self.rank_queued();
-            let entries = &self.ranking.entries;
+            let met = &self.ranking.products;
             if expanded.len() < goal {
-                break false;
+                return Ok(false);
             }
-            let mut products: Vec<i32> =
-                expanded.iter().map(|&number| entries[number as usize].product).collect();
+            let mut products: Vec<i32> = expanded.iter().map(|&entry| met[entry as usize]).collect();
             let bar = *products.select_nth_unstable(expanded.len() - k).1;
-            let last_find = entries.iter().rposition(|entry| entry.product >= bar).unwrap_or(0);
+            let last_find = met.iter().rposition(|&product| product >= bar).unwrap_or(0);
             let steps = met_by.partition_point(|&met| met <= last_find) as f32;
             goal = (steps * (1.0 + PATIENCE * (steps / k as f32).sqrt())) as usize;
             if goal <= expanded.len() {
-                break true;
+                self.ranking.put_back(&expanded);
+                return Ok(true);
             }
-            if entries.len() * goal / expanded.len() > self.index.node_count() / WALK_SHARE {
-                break false;
+            if met.len() * goal / expanded.len() > self.index.node_count() / WALK_SHARE {
+                return Ok(false);
             }
-        };
-        self.ranking.put_back(&expanded);
-        Ok(finished)
+        }
     }
 
     /// Follows the links of the next few nodes, which load while the last ones' finds are ranked.
@@ -265,15 +254,17 @@ impl<'a> Searcher<'a> {
     fn expand(&mut self, expanded: &mut Vec<u32>) -> Result<bool> {
         let (links, before) = (self.index.file.get(&self.index.links), expanded.len());
         expanded.extend(std::iter::from_fn(|| self.ranking.take()).take(EXPANSIONS));
-        let goes_on = expanded.len() > before || !self.queued.is_empty();
-        for &number in &expanded[before..] {
-            prefetch(&links[self.ranking.entries[number as usize].node as usize][..3 * LINE]);
+        let goes_on = expanded.len() > before || self.ranking.nodes.len() > self.ranking.products.len();
+        for &entry in &expanded[before..] {
+            prefetch(&links[self.ranking.nodes[entry as usize] as usize][..3 * LINE]);
         }
         self.rank_queued();
-        for &number in &expanded[before..] {
-            let node = self.ranking.entries[number as usize].node;
+        for &entry in &expanded[before..] {
+            let node = self.ranking.nodes[entry as usize];
             let row = &links[node as usize];
-            self.meet(&row[..LINE * row.chunks(LINE).take_while(|line| line[0] != node).count()])?;
+            // A line that ends in an unused link is the last one worth loading.
+            let last = row.chunks(LINE).position(|line| line[LINE - 1] == node);
+            self.meet(&row[..last.map_or(DEGREE, |line| LINE * (line + 1))])?;
         }
         Ok(goes_on)
     }
@@ -287,17 +278,15 @@ impl<'a> Searcher<'a> {
             let size = RESCORE_ROUND.max(scored.len() / 8) + if scored.is_empty() { k } else { 0 };
             round.clear();
             round.extend(std::iter::from_fn(|| self.ranking.take()).take(size));
-            let entry = |place: usize| round.get(place).map(|&number| self.ranking.entries[number as usize]);
-            let mut estimate = 0.0;
-            for (place, current) in (0..).map_while(entry).enumerate() {
-                if let Some(later) = entry(place + LOOKAHEAD) {
-                    self.index.prefetch_vector(later.node);
-                }
-                let similarity = self.index.similarity(current.node, query);
-                estimate = f64::from(current.product) * f64::from(self.query.unit);
+            let (node, mut estimate) = (|entry: u32| self.ranking.nodes[entry as usize], 0.0);
+            round.iter().take(LOOKAHEAD).for_each(|&entry| self.index.prefetch_vector(node(entry)));
+            for (place, &entry) in round.iter().enumerate() {
+                round.get(place + LOOKAHEAD).inspect(|&&later| self.index.prefetch_vector(node(later)));
+                let similarity = self.index.similarity(node(entry), query);
+                estimate = f64::from(self.ranking.products[entry as usize]) * f64::from(self.query.unit);
                 errors += f64::from(similarity) - estimate;
                 squares += (f64::from(similarity) - estimate).powi(2);
-                scored.push((similarity, current.node));
+                scored.push((similarity, node(entry)));
             }
             let mean = errors / scored.len() as f64;
             let deviation = (squares / scored.len() as f64 - mean * mean).max(0.0).sqrt();
