@@ -1,13 +1,14 @@
 """Every decoder's quality and cost on five test sets, with unsuitable memories, and the speed of selection."""
 
 import json
+import shutil
 import subprocess
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import fastchrf
 from common import GENERATOR, binary, cbdt, parser, print_table, read_lines, spread, timed, write_lines
-from quality_data import SCALE, Domain, cached, domains
+from quality_data import SCALE, N, Domain, cached, domains
 
 PAPER_SCALE = ("-k", SCALE)
 # The word reward's λ, chosen on software's dev set.
@@ -17,7 +18,7 @@ SCORES = ["chrF", "Gain", "BLEU", "Gain", "Length"]
 
 def decode(domain: Domain, name: str, candidates: Path, *flags: object) -> tuple[Path, float]:
     output = domain.path(f"{name}.out")
-    inputs = (candidates, "-n", domain.candidates, "-s", domain.files("test")[0], "--lprobs", f"{candidates}.lprobs")
+    inputs = (candidates, "-n", N, "-s", domain.files("test")[0], "--lprobs", f"{candidates}.lprobs")
     output.unlink(missing_ok=True)
     return output, cached(output, "decode", *inputs, *flags, "-o", output)
 
@@ -59,6 +60,26 @@ def decoders(domain: Domain) -> Iterator[list[str]]:
         yield [name, *scores(domain, output), f"{1e3 * per_case[memory]:.0f}" if memory else "", *costs]
 
 
+def learned(domain: Domain, comet: str, cometkiwi: str) -> Iterator[list[str]]:
+    """The paper's rows that need COMET's and CometKiwi's weights, beside `mbr` with chrF."""
+    memory, model = domain.path("comet-memory"), ("--metric-model", comet)
+    shutil.rmtree(memory, ignore_errors=True)
+    shutil.copytree(domain.with_hypotheses("test")[0], memory)
+    cbdt("build", "--out", memory, "--add-metric", "comet", *model)
+    by_comet, (sources, references) = ("--metric", "comet", *model), domain.files("test")
+    for name, flags in (
+        ("mbr", ()),
+        ("rerank", ("--metric-model", cometkiwi)),
+        ("mbr, COMET", by_comet),
+        ("cbdt, COMET", (*by_comet, "--memory", memory, *PAPER_SCALE)),
+        ("mbr-cbdt, COMET", (*by_comet, "--memory", memory, *PAPER_SCALE)),
+    ):
+        output, seconds = decode(domain, name, domain.generate("test")[0], "--decoder", name.split(",")[0], *flags)
+        command = [binary("cbdt"), "score", output, "-s", sources, "-r", references, *by_comet, "--format", "json"]
+        score = json.loads(subprocess.check_output(list(map(str, command))))["score"]
+        yield [name, f"{100 * score:.1f}", *scores(domain, output), f"{1e3 * seconds / len(domain.parts['test']):.0f}"]
+
+
 def unsuitable(known: dict[str, Domain]) -> Iterator[list[str]]:
     def small(domain: Domain) -> Path:
         return domain.build("small", spread(domain.train, 100), "-H", SCALE, "--generator", GENERATOR)[0]
@@ -82,7 +103,7 @@ def unsuitable(known: dict[str, Domain]) -> Iterator[list[str]]:
             yield [domain.name, about, label, *scores(domain, output)]
 
 
-def speed(software: Domain, data: Path, count: int = 6, size: int = 1024, k: int = 256) -> Iterator[list[str]]:
+def speed(software: Domain, data: Path, count: int = 4, size: int = 1024, k: int = 256) -> Iterator[list[str]]:
     """On one thread. Loading the encoder is not timed; embedding the sources and searching are."""
     sources = write_lines(software.path("it.src"), spread(read_lines(data / "multidomain/it/dev.en"), count))
     candidates = software.path("it.hyp")
@@ -101,10 +122,14 @@ def speed(software: Domain, data: Path, count: int = 6, size: int = 1024, k: int
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--only", nargs="+", help="domains, `unsuitable` or `speed` [default: all]")
+    options.add_argument("--depth", type=int, help=f"nearest pairs a sentence that get hypotheses; {SCALE} is all")
+    options.add_argument("--comet", nargs=2, metavar=("COMET", "COMETKIWI"), help="adds a table DOMAIN-comet for each")
     arguments = options.parse_args()
-    known = domains(arguments.data)
+    known = domains(arguments.data, arguments.depth)
     costs = ["Build ms a case", "Generate ms", "Select ms"]
     tables = {name: (["Decoder", *SCORES, *costs], decoders(domain)) for name, domain in known.items()}
+    for name, domain in known.items() if arguments.comet else ():
+        tables[f"{name}-comet"] = (["Decoder", "COMET", *SCORES, "Select ms"], learned(domain, *arguments.comet))
     tables["unsuitable"] = (["Sentences", "Memory", "Decoder", *SCORES], unsuitable(known))
     tables["speed"] = (["Decoder", "fastchrf's MBR, ms", "cbdt, ms", "Ratio"], speed(known["software"], arguments.data))
     for name in arguments.only or tables:

@@ -10,6 +10,7 @@ from common import CACHE, GENERATOR, cbdt, read_lines, spread, write_lines
 WORK = CACHE / "quality"
 # H and k, wherever hypotheses are used.
 SCALE = 24
+N = 32
 # The multidomain sentences that are reported on: how many, and their most words.
 REPORTED, MOST_WORDS = 300, 20
 Pairs = list[tuple[str, str]]
@@ -31,7 +32,8 @@ class Domain:
     name: str
     train: Pairs
     parts: dict[str, Pairs]
-    candidates: int
+    # This many of each evaluated sentence's nearest pairs get hypotheses.
+    depth: int
     generator: str = GENERATOR
     languages: tuple[str, str] = ("en", "de")
 
@@ -59,23 +61,23 @@ class Domain:
 
     def retrieved(self, name: str, sources: Path, k: int) -> Pairs:
         """The training pairs that are among the k nearest to one of `sources`."""
-        found = self.path(f"{name}.cases")
+        found = self.path(f"{name}-{k}.cases")
         cached(found, "search", sources, "--memory", self.pairs_only()[0], "-k", k, "--format", "json", "-o", found)
         ids = {case["id"] for line in read_lines(found) for case in json.loads(line)["cases"]}
         return [self.train[number] for number in sorted(ids)]
 
     def with_hypotheses(self, part: str) -> tuple[Path, float]:
-        """A memory of only the cases that `part` retrieves, which decodes it as the whole one would."""
-        pairs = self.retrieved(part, self.files(part)[0], SCALE)
-        return self.build(f"{part}-memory", pairs, "-H", SCALE, "--generator", self.generator)
+        """A memory of only the cases nearest to `part`. At a depth of k, it decodes as the whole one would."""
+        pairs = self.retrieved(part, self.files(part)[0], self.depth)
+        return self.build(f"{part}-memory-{self.depth}", pairs, "-H", SCALE, "--generator", self.generator)
 
     def generate(self, part: str, name: str = "plain", *flags: object) -> tuple[Path, float]:
         output = self.path(f"{part}-{name}.hyp")
         command = ("generate", self.files(part)[0], "--generator", self.generator, *self.direction(), *flags)
-        return output, cached(output, *command, "-n", self.candidates, "--lprobs", f"{output}.lprobs", "-o", output)
+        return output, cached(output, *command, "-n", N, "--lprobs", f"{output}.lprobs", "-o", output)
 
 
-def domains(data: Path) -> dict[str, Domain]:
+def domains(data: Path, depth: int | None = None) -> dict[str, Domain]:
     def read(stem: str) -> Pairs:
         return list(zip(read_lines(data / f"{stem}.en"), read_lines(data / f"{stem}.de"), strict=True))
 
@@ -85,16 +87,16 @@ def domains(data: Path) -> dict[str, Domain]:
         short = [pair for pair in dev[1000:] if len(pair[0].split()) <= MOST_WORDS]
         tuned_on = [pair for pair in dev[:1000] if len(pair[0].split()) <= 3 * MOST_WORDS]
         parts = {"dev": spread(tuned_on, 400), "test": spread(short, REPORTED)}
-        return Domain(name, [pair for pair in read(train) if pair[0] not in evaluated], parts, 32)
+        return Domain(name, [pair for pair in read(train) if pair[0] not in evaluated], parts, depth or 2)
 
     train, dev, test = (read(f"software/{part}") for part in ("train", "dev", "test"))
     train_back, test_back = ([(german, english) for english, german in pairs] for pairs in (train[::8], test[::5]))
     unseen = [pair for pair in train_back if pair[0] not in dict(test_back)]
     listed = [
-        Domain("software", train, {"dev": dev, "test": test}, 64),
+        Domain("software", train, {"dev": dev, "test": test}, depth or 8),
         multidomain("koran", "multidomain/koran/train"),
         multidomain("medical", "opus/EMEA/train"),
         multidomain("law", "opus/JRC-Acquis/train"),
-        Domain("software-de-en", unseen, {"test": test_back}, 32, "google/flan-t5-small", ("de", "en")),
+        Domain("software-de-en", unseen, {"test": test_back}, depth or 2, "google/flan-t5-small", ("de", "en")),
     ]
     return {domain.name: domain for domain in listed}
