@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -16,6 +17,11 @@ CACHE = Path(os.environ.get("CBDT_BENCH_CACHE", Path.home() / ".cache/cbdt-bench
 THREADS = os.cpu_count() or 1
 GENERATOR = "google-t5/t5-small"
 ENCODER = "sentence-transformers/LaBSE"
+# A process inherits its parent's peak, so the parent has to be a small one.
+PEAK_KIB = """import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)"""
 
 T = TypeVar("T")
 
@@ -30,8 +36,12 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 @cache
 def binary(name: str) -> str:
-    """The release build of `cbdt` or of the `native` benchmark."""
+    """The release build of `cbdt` or of the `native` benchmark. `$CBDT_BINARY` takes the place of the first."""
+    if name == "cbdt" and "CBDT_BINARY" in os.environ:
+        return str(Path(os.environ["CBDT_BINARY"]).resolve())
     command = ["cargo", "build", "--release", "--workspace", "--bins", "--bench", "native"]
+    if os.environ.get("CBDT_FEATURES"):
+        command += ["--features", os.environ["CBDT_FEATURES"]]
     messages = subprocess.run(
         [*command, "--message-format=json-render-diagnostics"], cwd=ROOT, check=True, stdout=subprocess.PIPE
     )
@@ -40,12 +50,16 @@ def binary(name: str) -> str:
 
 
 def cbdt(*arguments: object) -> dict[str, float]:
-    """Runs a command and returns its seconds per stage. `work` is all but loading the models."""
+    """Runs a command and returns its seconds per stage. `work` is all but loading the models.
+
+    `peak_gib` is its peak resident memory, mapped files included.
+    """
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "report.json")
-        subprocess.run([binary("cbdt"), *map(str, arguments), "--report", report], check=True)
+        command = [binary("cbdt"), *map(str, arguments), "--report", str(report)]
+        peak = subprocess.check_output([sys.executable, "-c", PEAK_KIB, *command]).splitlines()[-1]
         seconds: dict[str, float] = json.loads(report.read_text())
-    return seconds | {"work": seconds["total"] - seconds.get("load", 0.0)}
+    return seconds | {"work": seconds["total"] - seconds.get("load", 0.0), "peak_gib": int(peak) / 2**20}
 
 
 def chrf(output: Path, reference: Path) -> float:

@@ -6,34 +6,18 @@ prefixes about as t5-small's do. CTranslate2's time does not depend on which tok
 """
 
 import json
-import shutil
 import tempfile
 from pathlib import Path
 from statistics import mean
 
 import ctranslate2
-import torch
-from common import CACHE, cbdt, parser, print_table, read_lines, spread, timed, write_lines
+from common import cbdt, parser, print_table, read_lines, spread, timed, write_lines
 from pipeline_peers import SETTINGS, converted
-from transformers import AutoConfig, AutoModelForSeq2SeqLM, AutoTokenizer
+from random_models import m2m100
+from transformers import AutoTokenizer
 
 H = 256
 SOURCES = 4
-# The spread of the logits. The table shows the sharing that it gives.
-SHARPNESS = 20.0
-
-
-def checkpoint(files: Path) -> Path:
-    folder = CACHE / f"random-m2m100-{SHARPNESS:g}"
-    if not (folder / "model.safetensors").exists():
-        shutil.copytree(files, folder, copy_function=shutil.copyfile, dirs_exist_ok=True).chmod(0o755)
-        torch.manual_seed(0)
-        model = AutoModelForSeq2SeqLM.from_config(AutoConfig.from_pretrained(folder))
-        gain, rows = model.get_decoder().layer_norm.weight.data, model.lm_head.weight.data
-        # Random signs, so that the tied head does not echo its input.
-        gain *= SHARPNESS / rows[4:1000].norm(dim=1).mean() * torch.randn_like(gain).sign()
-        model.save_pretrained(folder)
-    return folder
 
 
 def sampling(name: str, stems: list[Path], model: Path, work: Path) -> list[str]:
@@ -42,7 +26,8 @@ def sampling(name: str, stems: list[Path], model: Path, work: Path) -> list[str]
     sources = spread(sources, SOURCES)
     length = round(mean(len(tokenizer.tokenize(reference)) + 1 for reference in references))
     flags = ["--generator", model, "-n", H, "--max-length", length + 2, "--format", "json"]
-    ours = cbdt("generate", write_lines(work / "sources", sources), *flags, "-o", work / "samples")["work"]
+    report = cbdt("generate", write_lines(work / "sources", sources), *flags, "-o", work / "samples")
+    ours = report["work"]
     samples = [json.loads(line) for line in read_lines(work / "samples")]
     steps = [(it["source_idx"], *it["tokens"][:end]) for it in samples for end in range(len(it["tokens"]))]
 
@@ -57,7 +42,12 @@ def sampling(name: str, stems: list[Path], model: Path, work: Path) -> list[str]
 
     sample(1, tokens[:2])
     written, theirs = timed(lambda: sample(H, tokens))
-    times = [f"{theirs / SOURCES:.2f} s", f"{ours / SOURCES:.2f} s", f"{theirs / ours:.2f}×"]
+    times = [
+        f"{theirs / SOURCES:.2f} s",
+        f"{ours / SOURCES:.2f} s",
+        f"{theirs / ours:.2f}×",
+        f"{report['peak_gib']:.1f}",
+    ]
     return [f"`{name}`", str(length), f"{written} and {len(steps)}", f"{len(steps) / len(set(steps)):.2f}×", *times]
 
 
@@ -65,11 +55,12 @@ def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--files", type=Path, help="M2M100's settings and tokenizer [../models beside the data]")
     options = arguments.parse_args()
-    model = checkpoint(options.files or options.data.parent / "models/m2m100_418M")
+    model = m2m100(options.files or options.data.parent / "models/m2m100_418M")
     sets = {"software": [options.data / "software"], "multidomain": sorted(options.data.glob("multidomain/*"))}
     with tempfile.TemporaryDirectory() as work:
         print_table(
-            ["Sources", "Length", "Tokens (peer and cbdt)", "Sharing", "CTranslate2 int8, a source", "cbdt", "Ratio"],
+            ["Sources", "Length", "Tokens (peer and cbdt)", "Sharing", "CTranslate2 int8, a source", "cbdt", "Ratio"]
+            + ["cbdt's peak GiB"],
             (sampling(name, stems, model, Path(work)) for name, stems in sets.items()),
         )
 

@@ -31,7 +31,8 @@ def checkpoint() -> Path:
 def mbr(name: str, metric: Any, flags: list[object], sources: list[str], work: Path) -> list[str]:
     files = [work / "candidates", "-n", N, "-s", write_lines(work / "sources", sources)]
     cbdt("generate", work / "sources", "--generator", GENERATOR, "-n", N, "-o", work / "candidates")
-    ours = cbdt("decode", *files, *flags, "--nbest", N, "--format", "json", "-o", work / "picks")["work"]
+    report = cbdt("decode", *files, *flags, "--nbest", N, "--format", "json", "-o", work / "picks")
+    ours = report["work"]
     lines = read_lines(work / "candidates")
     blocks = [lines[start : start + N] for start in range(0, len(lines), N)]
     scores, theirs = timed(
@@ -41,7 +42,7 @@ def mbr(name: str, metric: Any, flags: list[object], sources: list[str], work: P
     error = max(abs(scores[it["source_idx"]][it["selected_idx"]].item() - it["expected_score"]) for it in picks)
     distinct = sum(len(set(block)) for block in blocks) / len(blocks)
     times = [f"{theirs / len(blocks):.3g} s", f"{ours / len(blocks):.3g} s", f"{theirs / ours:.1f}×"]
-    return [name, str(len(blocks)), f"{distinct:.0f}", *times, f"{error:.0e}"]
+    return [name, str(len(blocks)), f"{distinct:.0f}", *times, f"{error:.0e}", f"{report['peak_gib']:.1f}"]
 
 
 def main() -> None:
@@ -58,7 +59,8 @@ def main() -> None:
     ]
     with tempfile.TemporaryDirectory() as work:
         print_table(
-            [f"MBR, N = {N}", "Sentences", "Distinct", "mbrs, a sentence", "cbdt", "Ratio", "Largest difference"],
+            [f"MBR, N = {N}", "Sentences", "Distinct", "mbrs, a sentence", "cbdt", "Ratio", "Largest difference"]
+            + ["cbdt's peak GiB"],
             (mbr(name, load(), flags, sources, Path(work)) for name, load, flags in metrics),
         )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import fastchrf
 from common import GENERATOR, binary, cbdt, parser, print_table, read_lines, spread, timed, write_lines
-from quality_data import SCALE, N, Domain, cached, domains
+from quality_data import SCALE, Domain, N, cached, domains
 
 PAPER_SCALE = ("-k", SCALE)
 # The word reward's λ, chosen on software's dev set.

@@ -30,6 +30,8 @@ pub enum Error {
     Model { model: String, problem: String },
     #[error("the memory was built with the encoder {expected}, and {found} is a different one")]
     OtherEncoder { expected: String, found: String },
+    #[error("cannot use GPU {number}: {cause}")]
+    Gpu { number: usize, cause: candle_core::Error },
     #[error(transparent)]
     Memory(#[from] cbdt_indexer::Error),
     #[error(transparent)]
@@ -45,13 +47,17 @@ impl Error {
     /// A file of a model that cannot be read, for this `cause`.
     pub(crate) fn model_file(path: &Path, cause: impl std::fmt::Display) -> Self {
         let is_small = path.metadata().is_ok_and(|file| file.len() < 1024);
+        let name = path.file_name().unwrap_or_default().display();
         let problem = match is_small
             && std::fs::read(path).is_ok_and(|bytes| bytes.starts_with(b"version https://git-lfs"))
         {
             true => "it only points to the real file; run git lfs pull in its folder".into(),
-            false => format!("it is damaged or incomplete; delete it and download it again ({cause})"),
+            false => {
+                format!("this {name} is damaged or incomplete; delete it and download it again ({cause})")
+            }
         };
-        Self::File { path: path.into(), problem }
+        // In the hub's cache, `path` is only a link to the damaged file.
+        Self::File { path: path.canonicalize().unwrap_or(path.into()), problem }
     }
 }
 

@@ -58,6 +58,8 @@ def generator(run: Run, model: str, texts: list[str], source: str, target: str) 
         tokens = sample["tokens"]
         written = torch.tensor([[network.config.decoder_start_token_id, *forced, *tokens[:-1]]])
         logits = network(torch.tensor([sources[sample["source_idx"]]]), decoder_input_ids=written).logits
+        if family == "marian":
+            logits[..., network.config.pad_token_id] = -torch.inf
         log_prob = logits[0, len(forced) :].log_softmax(-1)[range(len(tokens)), tokens].sum().item()
         errors.append(abs(sample["log_prob"] - log_prob) / len(tokens))
         differing += sample["sentence"].strip() != tokenizer.decode(tokens, skip_special_tokens=True).strip()

@@ -20,8 +20,13 @@ pub enum Error {
     Foreign { path: PathBuf },
     #[error("{} has the newer format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade cbdt", path.display())]
     Newer { path: PathBuf, version: u64 },
-    #[error("the memory {} is unfinished; run the same build again to resume it", path.display())]
+    #[error("the memory {} is unfinished; run the same build again to resume it, or merge its shares", path.display())]
     Unfinished { path: PathBuf },
+    #[error(
+        "{} lacks {} of its {total} shards, starting with {:?}; run the build again (shard s is in the share s mod N)",
+        path.display(), missing.len(), &missing[..missing.len().min(8)]
+    )]
+    Incomplete { path: PathBuf, missing: Vec<usize>, total: usize },
     #[error("{} already exists and holds something else; choose another place, or remove it", path.display())]
     Occupied { path: PathBuf },
     #[error("another build is writing {}", path.display())]

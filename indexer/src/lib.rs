@@ -25,8 +25,9 @@ pub use error::{Error, Result};
 pub use file::{Checksum, FORMAT_VERSION, FileRecord};
 pub use index::{GraphHealth, Index, IndexBuilder, IndexReport, MAX_DIMENSION, Neighbour, Search};
 pub use memory::{
-    Basis, Case, Counts, Generation, Manifest, Memory, MemoryWriter, ModelId, NewCase, RewardSummary, Scorer,
-    Segment, Settings, ShardWriter, Temperatures, VectorEncoding, case_weights, weighted_sum,
+    Basis, Case, Counts, Generation, Manifest, Memory, MemoryWriter, ModelId, NewCase, RewardSummary, Scope,
+    Scorer, Segment, Settings, ShardWriter, Share, StoredVectors, Temperatures, VectorEncoding, case_weights,
+    weighted_sum,
 };
 
 /// How much accuracy may be traded for speed and size.

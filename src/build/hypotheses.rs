@@ -49,7 +49,7 @@ pub(super) struct Drawn {
 }
 
 /// Gives the hypotheses of the pairs with some ids. Ids ascend from call to call.
-pub(super) type Draw<'a> = Box<dyn FnMut(&[u32]) -> Result<Vec<Drawn>> + 'a>;
+pub(super) type Draw<'a> = Box<dyn FnMut(&[u32]) -> Result<Vec<Drawn>> + Send + 'a>;
 
 pub(super) enum Supply {
     Nothing(Option<ModelId>),

@@ -3,10 +3,12 @@
 mod cases;
 mod hypotheses;
 mod rewards;
+mod shards;
 
 use std::path::Path;
 
 use cbdt_indexer::{Basis, MemoryWriter, Settings, VectorEncoding};
+pub use cbdt_indexer::{Scope, Share};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
@@ -22,8 +24,6 @@ use crate::{
     Timings,
 };
 
-/// Each thread works on about this many hypotheses at a time, which bounds the RAM.
-const HYPOTHESES_PER_THREAD: usize = 8192;
 /// The basis is fitted on this many hypotheses of this many pairs, if the corpus has the minimum.
 const BASIS_HYPOTHESES: usize = 8;
 const BASIS_PAIRS: usize = 512;
@@ -87,16 +87,33 @@ pub fn build(
     recipe: &Recipe,
     folder: &Path,
     timings: &Timings,
-    mut report: impl FnMut(Event),
+    report: impl FnMut(Event),
 ) -> Result<Memory> {
+    build_part(pairs, recipe, (folder, Scope::default()), timings, report)?;
+    Ok(Memory::open(folder)?)
+}
+
+/// [`build`] for a part of the memory in `folder`. A share only writes its shards, and
+/// [`Memory::merge`] joins them. To append, `pairs` may be the new ones, or all with the old ones first.
+pub fn build_part(
+    pairs: &[Pair],
+    recipe: &Recipe,
+    (folder, scope): (&Path, Scope),
+    timings: &Timings,
+    mut report: impl FnMut(Event),
+) -> Result<()> {
     MemoryWriter::check_folder(folder)?;
     if pairs.is_empty() {
         return Err(cbdt_indexer::Error::Empty.into());
     }
+    let known = if scope.append { leading_pairs_in(&Memory::open(folder)?, pairs)? } else { 0 };
+    if known == pairs.len() {
+        return Ok(());
+    }
     let mut supply = timings
         .time("load", || Supply::open(&recipe.hypotheses, pairs.len(), &recipe.languages, &recipe.compute))?;
     recipe.languages.resolve()?;
-    let usable = usable_ids(pairs, supply.generator(), &mut report)?;
+    let usable = usable_ids(pairs, known, supply.generator(), &mut report)?;
     let encoder = timings.time("load", || Encoder::load(&recipe.encoder, &recipe.compute))?;
     let metrics =
         Distinct::of(recipe.metrics.iter().copied().filter(|_| recipe.hypotheses.count() > 0)).items;
@@ -106,21 +123,39 @@ pub fn build(
     let maker = CaseMaker { pairs, rewarders: &rewarders, encoder: &encoder, embeds_hypotheses, timings };
 
     let input = xxh3_64_with_seed(&supply.checksum().to_le_bytes(), corpus::checksum(pairs));
-    let mut writer =
-        MemoryWriter::open(folder, settings(recipe, &supply, &maker), pairs.len(), input.into())?;
+    let settings = settings(recipe, &supply, &maker);
+    let mut writer = MemoryWriter::open_part(folder, settings, pairs.len() - known, input.into(), scope)?;
     if writer.needs_basis() {
         if usable.len() >= BASIS_MIN_PAIRS {
             report(Event::FittingBasis);
         }
         writer.publish_basis(timings.time("basis", || fit_basis(&usable, &mut supply, pairs, &encoder))?)?;
     }
-    write_shards(&writer, &usable, &mut supply, &maker, &mut report)?;
+    if let Some(first_id) = writer.first_id() {
+        shards::write(&writer, (&usable, first_id - known as u32), &mut supply, &maker, &mut report)?;
+    }
     let hypotheses_stopped = supply.generator().map_or(0, Generator::hypotheses_stopped);
     let models = rewarders.iter().filter_map(|rewarder| rewarder.model.as_ref());
     let texts_cut = models.map(Comet::texts_cut).fold(encoder.texts_cut(), usize::max);
     report(Event::Cut { hypotheses_stopped, texts_cut });
-    report(Event::Indexing);
-    Ok(timings.time("index", || writer.finish())?)
+    if scope.share.is_none() {
+        report(Event::Indexing);
+        timings.time("index", || writer.finish())?;
+    }
+    Ok(())
+}
+
+/// The number of the memory's pairs if `pairs` starts with them all, or else 0.
+fn leading_pairs_in(memory: &Memory, pairs: &[Pair]) -> Result<usize> {
+    let Some(leading) = pairs.get(..memory.manifest().id_count() as usize) else { return Ok(0) };
+    for case in memory.cases() {
+        let (id, case) = case?;
+        let Pair { source, reference } = &leading[id as usize];
+        if case.source()? != source || case.reference()? != reference {
+            return Ok(0);
+        }
+    }
+    Ok(leading.len())
 }
 
 fn settings(recipe: &Recipe, supply: &Supply, maker: &CaseMaker) -> Settings {
@@ -147,9 +182,10 @@ fn settings(recipe: &Recipe, supply: &Supply, maker: &CaseMaker) -> Settings {
     }
 }
 
-/// The ids of the pairs that get a case. The others are reported.
+/// The positions of the pairs from `first` on that get a case. The others are reported.
 fn usable_ids(
     pairs: &[Pair],
+    first: usize,
     generator: Option<&Generator>,
     report: &mut impl FnMut(Event),
 ) -> Result<Vec<u32>> {
@@ -162,7 +198,9 @@ fn usable_ids(
         checked => checked.transpose().map(|_| None),
     };
     let mut usable = Vec::new();
-    for (id, objection) in (0..).zip(pairs.par_iter().map(objection).collect::<Result<Vec<_>>>()?) {
+    for (id, objection) in
+        (first as u32..).zip(pairs[first..].par_iter().map(objection).collect::<Result<Vec<_>>>()?)
+    {
         match objection {
             Some(reason) => report(Event::LeftOut { id, reason }),
             None => usable.push(id),
@@ -180,46 +218,4 @@ fn fit_basis(usable: &[u32], supply: &mut Supply, pairs: &[Pair], encoder: &Enco
     let drawn = supply.pass(pairs, BASIS_HYPOTHESES)?(&sample)?;
     let texts: Vec<_> = drawn.iter().map(|drawn| Distinct::of(&drawn.texts).items).collect();
     Ok(Basis::fit(&encoder.embed_groups(&texts)?, encoder.dimension()))
-}
-
-/// How many cases of `count` hypotheses to work on at a time.
-fn step(count: usize) -> usize {
-    (HYPOTHESES_PER_THREAD * rayon::current_num_threads()).div_ceil(count.max(1))
-}
-
-fn write_shards(
-    writer: &MemoryWriter,
-    usable: &[u32],
-    supply: &mut Supply,
-    maker: &CaseMaker,
-    report: &mut impl FnMut(Event),
-) -> Result<()> {
-    let (missing, mut written) = writer.missing_shards();
-    if missing.is_empty() {
-        return Ok(());
-    }
-    let count = writer.settings().hypotheses_per_case.unwrap_or(1);
-    let total = usable.len() as u64;
-    let mut progress = |done, written| {
-        report(Event::Progress { done, total, expected_bytes: writer.expected_bytes(written, total) })
-    };
-    progress(written.cases, written);
-
-    let mut draw = supply.pass(maker.pairs, count)?;
-    for range in missing {
-        let ids = &usable
-            [usable.partition_point(|&id| id < range.start)..usable.partition_point(|&id| id < range.end)];
-        let (mut shard, mut done) = (writer.shard(range), written.cases);
-        for (number, ids) in ids.chunks(step(count)).enumerate() {
-            if number > 0 {
-                progress(done, written);
-            }
-            let cases = maker.make(ids, maker.timings.time("generate", || draw(ids))?)?;
-            maker.timings.time("write", || cases.into_iter().try_for_each(|case| shard.push(case)))?;
-            done += ids.len() as u64;
-        }
-        written += maker.timings.time("write", || shard.finish())?;
-        progress(done, written);
-    }
-    Ok(())
 }

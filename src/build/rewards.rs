@@ -50,7 +50,7 @@ pub fn add_metric(
 ) -> Result<Memory> {
     let manifest = Memory::open(folder)?.manifest().clone();
     let rewarder = timings.time("load", || Rewarder::load(metric, model, compute))?;
-    let step = super::step(manifest.settings.hypotheses_per_case.unwrap_or(1));
+    let step = super::shards::step(manifest.settings.hypotheses_per_case.unwrap_or(1));
     let reward = |before: u64, cases: &[Case]| -> Result<_> {
         let mut rewards = Vec::new();
         for cases in cases.chunks(step) {

@@ -1,20 +1,19 @@
-//! `cbdt build`
+//! `cbdt build` and `cbdt merge`
 
-use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
-use cbdt::build::{Event, Hypotheses, Recipe, add_metric, build};
+use anyhow::{Context, Result, bail};
+use cbdt::build::{Hypotheses, Recipe, Scope, Share, add_metric, build_part};
 use cbdt::input::read_parallel;
-use cbdt::{AnyMetric, Encoder, Generator, Similarity, Timings};
-use clap::Args;
-use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
+use cbdt::{AnyMetric, Decoding, Encoder, Generator, Memory, Sampling, Similarity, Timings};
+use clap::{Args, ValueEnum};
+use indicatif::HumanBytes;
 
 use super::flags::{ComputeFlags, MetricModelFlag, SamplingFlags};
-use super::output::{note, note_cuts, protect};
+use super::output::{note, protect};
+use super::progress::Progress;
 
-/// Without a terminal, progress is a line at most this often.
-const LOG_INTERVAL: Duration = Duration::from_secs(30);
+const USUAL_HYPOTHESES: usize = 256;
 
 /// Build a memory from training pairs. Run it again to resume
 #[derive(Args)]
@@ -31,29 +30,35 @@ pub struct Build {
     /// The memory's folder: new, empty, or left by the same build
     #[arg(long, value_name = "MEMORY")]
     out: PathBuf,
-    /// Hypotheses per pair; 0 stores only the pairs, which is enough for tm, mbr-tm and --memory-words
-    #[arg(short = 'H', value_name = "H", default_value_t = 256)]
-    hypotheses_per_pair: usize,
+    /// Hypotheses per pair; 0 stores only the pairs, which is enough for tm, mbr-tm and --memory-words [default: 256]
+    #[arg(short = 'H', value_name = "H")]
+    hypotheses_per_pair: Option<usize>,
     /// The translation model to sample from: a hub name or a folder [default: facebook/m2m100_418M]
     #[arg(long, value_name = "MODEL")]
     generator: Option<String>,
     /// Import the hypotheses instead: H consecutive lines per pair
     #[arg(long, value_name = "FILE", conflicts_with = "generator")]
     hypotheses: Option<PathBuf>,
-    /// The sentence encoder
-    #[arg(long, value_name = "MODEL", default_value = Encoder::DEFAULT)]
-    encoder: String,
-    /// The metric of the rewards; may be repeated
-    #[arg(long, value_enum, default_value = "chrf")]
+    /// The sentence encoder [default: sentence-transformers/LaBSE]
+    #[arg(long, value_name = "MODEL")]
+    encoder: Option<String>,
+    /// The metric of the rewards; may be repeated [default: chrf]
+    #[arg(long, value_enum)]
     metric: Vec<AnyMetric>,
+    /// Only write every N-th shard, from the I-th (counting from 0); cbdt merge then finishes the memory
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Share>,
+    /// Add the pairs to the finished memory. Its settings become the defaults
+    #[arg(long)]
+    append: bool,
     /// Only reward the finished memory's hypotheses by this metric too; nothing is generated or embedded
-    #[arg(long, value_enum, value_name = "METRIC")]
+    #[arg(long, value_enum, value_name = "METRIC", conflicts_with_all = ["shard", "append"])]
     add_metric: Option<AnyMetric>,
     #[command(flatten)]
     metric_model: MetricModelFlag,
-    /// What cbdt will compare candidates and hypotheses by; chrf stores no vectors of hypotheses
-    #[arg(long, value_enum, default_value_t)]
-    similarity: Similarity,
+    /// What cbdt will compare candidates and hypotheses by; chrf stores no vectors of hypotheses [default: embedding]
+    #[arg(long, value_enum)]
+    similarity: Option<Similarity>,
     #[command(flatten)]
     sampling: SamplingFlags,
     #[command(flatten)]
@@ -75,8 +80,7 @@ impl Build {
     }
 
     fn add(self, metric: AnyMetric, timings: &Timings) -> Result<()> {
-        let (model, mut progress) =
-            (self.metric_model.for_one_of(&[metric])?, Progress { lacks_size: true, ..Progress::default() });
+        let (model, mut progress) = (self.metric_model.for_one_of(&[metric])?, Progress::without_size());
         let compute = self.compute.compute();
         let memory = add_metric(&self.out, (metric, model.as_deref()), &compute, timings, |event| {
             progress.show(event)
@@ -90,90 +94,90 @@ impl Build {
     }
 
     fn build(self, timings: &Timings) -> Result<()> {
-        let (source, reference) = self.source.zip(self.reference).context("give --source and --reference")?;
-        let (pairs, count) = (read_parallel(&source, &reference)?, self.hypotheses_per_pair);
-        let metric_model = self.metric_model.for_one_of(&self.metric)?;
+        let files = self.source.as_ref().zip(self.reference.as_ref());
+        let (source, reference) = files.context("give --source and --reference")?;
+        let (pairs, scope) =
+            (read_parallel(source, reference)?, Scope { append: self.append, share: self.shard });
+        let earlier = self.append.then(|| Memory::open(&self.out)).transpose()?;
+        let (recipe, mut progress) = (self.recipe(earlier.as_ref())?, Progress::default());
+        build_part(&pairs, &recipe, (&self.out, scope), timings, |event| progress.show(event))?;
+        if self.shard.is_some() {
+            note(format_args!("this share is done; when all are, run: cbdt merge {}", self.out.display()));
+        } else {
+            summarize(&self.out, &Memory::open(&self.out)?);
+        }
+        Ok(())
+    }
+
+    /// The flags, with the gaps filled from the memory that is appended to.
+    fn recipe(&self, earlier: Option<&Memory>) -> Result<Recipe> {
+        let stored = earlier.map(|memory| &memory.manifest().settings);
+        let count =
+            self.hypotheses_per_pair.or_else(|| stored?.hypotheses_per_case).unwrap_or(USUAL_HYPOTHESES);
+        let generation = stored.and_then(|stored| stored.generator.as_ref());
         let samples = count > 0 && self.hypotheses.is_none();
-        let generator = self.generator.or(samples.then(|| Generator::DEFAULT.into()));
-        let languages = match &generator {
-            Some(model) => self.sampling.languages.for_generator(None, model),
-            None => self.sampling.languages.or_those_of(None),
-        };
-        let hypotheses = match (generator, self.hypotheses) {
-            (Some(model), _) if samples => {
-                Hypotheses::Generated { model, sampling: self.sampling.sampling(count) }
+        let generator = match self.generator.clone().or(generation.map(|it| it.model.pinned_name())) {
+            None if samples && stored.is_some() => {
+                bail!("this memory's hypotheses are imported; give --hypotheses")
             }
+            None if samples => Some(Generator::DEFAULT.into()),
+            generator => generator,
+        };
+        let languages = match &generator {
+            Some(model) => self.sampling.languages.for_generator(earlier, model),
+            None => self.sampling.languages.or_those_of(earlier),
+        };
+        let usual = Sampling { count, ..Sampling::default() };
+        let usual = generation.map_or(usual, |it| Sampling { count, epsilon: it.epsilon, seed: it.seed });
+        let hypotheses = match (generator, self.hypotheses.clone()) {
+            (Some(model), _) if samples => Hypotheses::Generated { model, sampling: self.sampling.or(usual) },
             (_, Some(path)) if count > 0 => Hypotheses::Imported { path, count },
             (generator, _) => Hypotheses::None { generator },
         };
-        let recipe = Recipe {
+        let names = stored.iter().flat_map(|stored| &stored.metrics);
+        let mut metrics: Vec<_> = names.filter_map(|name| AnyMetric::from_str(name, false).ok()).collect();
+        metrics.extend(self.metric.iter().filter(|metric| !metrics.contains(metric)).collect::<Vec<_>>());
+        if metrics.is_empty() {
+            metrics.push(cbdt::Metric::Chrf.into());
+        }
+        let stored_model = || Some(stored?.reward_models.values().next()?.pinned_name());
+        Ok(Recipe {
             hypotheses,
-            encoder: self.encoder,
+            encoder: (self.encoder.clone().or(stored.map(|stored| stored.encoder.pinned_name())))
+                .unwrap_or(Encoder::DEFAULT.into()),
             languages,
-            metrics: self.metric,
-            metric_model,
-            similarity: self.similarity,
-            compute: self.compute.compute(),
-        };
-        let mut progress = Progress::default();
-        let memory = build(&pairs, &recipe, &self.out, timings, |event| progress.show(event))?;
-        let (counts, size) = (memory.manifest().counts, HumanBytes(memory.manifest().bytes()));
-        let (folder, left_out) = (self.out.display(), pairs.len() as u64 - counts.cases);
-        note(format_args!(
-            "{folder}: {} cases ({left_out} left out), {} distinct hypotheses, {size}",
-            counts.cases, counts.hypotheses
-        ));
+            metric_model: self.metric_model.for_one_of(&metrics)?.or_else(stored_model),
+            metrics,
+            similarity: self
+                .similarity
+                .or(earlier.map(|it| Decoding::suiting(it).similarity))
+                .unwrap_or_default(),
+            compute: self.compute.or_at(stored.map(|stored| stored.precision).unwrap_or_default()),
+        })
+    }
+}
+
+/// Check the shards of build --shard, and make them a memory
+#[derive(Args)]
+#[command(after_help = "Example:\n  cbdt merge memory")]
+pub struct Merge {
+    /// The folder that the shares were built in, or copied to
+    memory: PathBuf,
+}
+
+impl Merge {
+    pub fn run(self, timings: &Timings) -> Result<()> {
+        summarize(&self.memory, &timings.time("index", || Memory::merge(&self.memory))?);
         Ok(())
     }
 }
 
-#[derive(Default)]
-struct Progress {
-    /// The bar, and the number of cases that an earlier run left.
-    started: Option<(ProgressBar, u64)>,
-    last_line: Option<Instant>,
-    /// Whether no estimate of the size will come.
-    lacks_size: bool,
-}
-
-impl Progress {
-    fn show(&mut self, event: Event) {
-        match event {
-            Event::LeftOut { id, reason } => note(format_args!("left out line {}: {reason}", id + 1)),
-            Event::FittingBasis => note("fitting the basis of the hypothesis codes"),
-            Event::Progress { done, total, expected_bytes } => self.advance(done, total, expected_bytes),
-            Event::Cut { hypotheses_stopped, texts_cut } => {
-                self.started.take().inspect(|(bar, _)| bar.finish_and_clear());
-                note_cuts(hypotheses_stopped, texts_cut);
-            }
-            Event::Indexing => note("building the index"),
-            _ => {}
-        }
-    }
-
-    fn advance(&mut self, done: u64, total: u64, expected_bytes: Option<u64>) {
-        let (bar, resumed) = self.started.get_or_insert_with(|| {
-            if done > 0 {
-                note(format_args!("resuming after {done} of {total} cases"));
-            }
-            let style = ProgressStyle::with_template("{wide_bar} {msg}").expect("the template is valid");
-            (ProgressBar::new(total).with_style(style), done)
-        });
-        let mut message = format!("{done}/{total} cases");
-        if done > *resumed {
-            let left = bar.elapsed().mul_f64((total - done) as f64 / (done - *resumed) as f64);
-            message += &format!(", {} left", HumanDuration(left));
-        }
-        if let Some(bytes) = expected_bytes {
-            message += &format!(", about {} on disk when done", HumanBytes(bytes));
-        }
-        if bar.is_hidden() && self.last_line.is_none_or(|last| last.elapsed() >= LOG_INTERVAL) {
-            note(&message);
-            // The first line with all estimates is never held back.
-            let is_complete = done > *resumed && (expected_bytes.is_some() || self.lacks_size);
-            self.last_line = is_complete.then(Instant::now);
-        }
-        bar.set_position(done);
-        bar.set_message(message);
-    }
+fn summarize(folder: &Path, memory: &Memory) {
+    let (manifest, folder) = (memory.manifest(), folder.display());
+    let (counts, size) = (manifest.counts, HumanBytes(manifest.bytes()));
+    let left_out = u64::from(manifest.id_count()).saturating_sub(counts.cases);
+    note(format_args!(
+        "{folder}: {} cases ({left_out} left out), {} distinct hypotheses, {size}",
+        counts.cases, counts.hypotheses
+    ));
 }

@@ -4,7 +4,9 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use cbdt::{AnyMetric, CaseBase, Compute, Generator, Languages, Memory, Precision, Sampling, Timings};
+use cbdt::{
+    AnyMetric, Backend, CaseBase, Compute, Generator, Languages, Memory, Precision, Sampling, Timings,
+};
 use clap::{Args, ValueEnum};
 
 use super::Output;
@@ -26,34 +28,45 @@ impl From<PrecisionFlag> for Precision {
     }
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Device {
-    Auto,
-    Cpu,
+/// `None` stands for `auto`.
+#[derive(Clone, Copy)]
+struct Device(Option<Backend>);
+
+fn device(name: &str) -> Result<Device, &'static str> {
+    match (name, name.strip_prefix("cuda:").and_then(|number| number.parse().ok())) {
+        ("auto", _) => Ok(Device(None)),
+        ("cpu", _) => Ok(Device(Some(Backend::Tuned))),
+        ("cuda", _) => Ok(Device(Some(Backend::Cuda(0)))),
+        (_, Some(number)) => Ok(Device(Some(Backend::Cuda(number)))),
+        _ => Err("it must be auto, cpu, cuda or cuda:N"),
+    }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Running")]
 pub struct ComputeFlags {
-    /// How much accuracy may be traded for speed and size
-    #[arg(long, value_enum, default_value = "fast")]
-    precision: PrecisionFlag,
-    /// Tokens per forward pass and thread; changes speed and RAM, never a result
+    /// How much accuracy may be traded for speed and size [default: fast]
+    #[arg(long, value_enum)]
+    precision: Option<PrecisionFlag>,
+    /// Tokens per forward pass and thread [default: by the model, and by a GPU's free memory]
     #[arg(long, value_name = "N")]
     batch_size: Option<NonZeroUsize>,
-    /// Where the models run; this build has only the CPU
-    #[arg(long, value_enum, default_value = "auto")]
+    /// Where the models run: cpu, cuda, cuda:N, or auto for a GPU if this build can use one
+    #[arg(long, value_parser = device, default_value = "auto")]
     device: Device,
 }
 
 impl ComputeFlags {
     pub fn compute(&self) -> Compute {
-        match self.device {
-            Device::Auto | Device::Cpu => Compute {
-                precision: self.precision.into(),
-                batch_size: self.batch_size,
-                ..Compute::default()
-            },
+        self.or_at(Precision::default())
+    }
+
+    pub fn or_at(&self, usual: Precision) -> Compute {
+        let backend = self.device.0.unwrap_or_else(Backend::fastest);
+        Compute {
+            precision: self.precision.map_or(usual, Precision::from),
+            backend,
+            batch_size: self.batch_size,
         }
     }
 }
@@ -123,17 +136,22 @@ impl LanguageFlags {
 pub struct SamplingFlags {
     #[command(flatten)]
     pub languages: LanguageFlags,
-    /// Never sample a token less likely than this, unless it is the likeliest
-    #[arg(long, default_value_t = Sampling::default().epsilon)]
-    epsilon: f32,
-    /// With a source's text, this fixes its samples
-    #[arg(long, default_value_t = Sampling::default().seed)]
-    seed: u64,
+    /// Never sample a token less likely than this, unless it is the likeliest [default: 0.02]
+    #[arg(long)]
+    epsilon: Option<f32>,
+    /// With a source's text, this fixes its samples [default: 0]
+    #[arg(long)]
+    seed: Option<u64>,
 }
 
 impl SamplingFlags {
-    pub fn sampling(&self, count: usize) -> Sampling {
-        Sampling { count, epsilon: self.epsilon, seed: self.seed }
+    /// `usual`, but for what the flags say.
+    pub fn or(&self, usual: Sampling) -> Sampling {
+        Sampling {
+            epsilon: self.epsilon.unwrap_or(usual.epsilon),
+            seed: self.seed.unwrap_or(usual.seed),
+            ..usual
+        }
     }
 }
 

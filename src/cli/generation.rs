@@ -13,6 +13,20 @@ use super::output::{note, note_cuts};
 use super::reward::{Predictor, RewardFlags};
 use super::step;
 
+pub const USUAL_BEAM: usize = 5;
+/// The flags that mean nothing when candidates are given.
+pub const GENERATING: [&str; 9] = [
+    "generator",
+    "method",
+    "beam_size",
+    "max_length",
+    "source_lang",
+    "target_lang",
+    "epsilon",
+    "seed",
+    "RewardFlags",
+];
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Method {
     /// Epsilon sampling
@@ -60,11 +74,11 @@ impl GenerationFlags {
     pub fn strategy_or(&self, count: Option<usize>, usual: usize) -> Result<Strategy> {
         let strategy = match (self.method, self.beam_size) {
             (Some(Method::Eps), Some(_)) => bail!("--beam-size is for --sampling beam"),
-            (Some(Method::Eps) | None, None) => {
-                Strategy::Sample(self.sampling.sampling(count.unwrap_or(usual)))
-            }
+            (Some(Method::Eps) | None, None) => Strategy::Sample(
+                self.sampling.or(Sampling { count: count.unwrap_or(usual), ..Sampling::default() }),
+            ),
             (_, size) => {
-                let size = size.unwrap_or(5);
+                let size = size.unwrap_or(USUAL_BEAM);
                 Strategy::Search(Beam { size, count: count.unwrap_or(size) })
             }
         };

@@ -6,6 +6,7 @@ use std::ffi::OsString;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::generation::USUAL_BEAM;
 use super::note;
 
 /// What becomes of a flag.
@@ -38,10 +39,10 @@ const GENERATE: Rules = &[
     ("--eps -e", Rule::Rename("--epsilon")),
     ("--max_length", Rule::Rename("--max-length")),
     ("--length_normalized_lprobs", Rule::Rename("--length-normalized-lprobs")),
-    ("--lang_pair", Rule::Hold("languages")),
+    ("--lang_pair -l", Rule::Hold("languages")),
     ("--sampling -s", Rule::Hold("sampling")),
     ("--beam_size", Rule::Hold("beam")),
-    ("--batch_size --sampling_size --retry", Rule::Ignore),
+    ("--batch_size -b --sampling_size --retry", Rule::Ignore),
     ("--fp16 --bf16 --cpu", Rule::IgnoreSwitch),
     ("--min_length --length_penalty", Rule::Only("1")),
     ("--unique", Rule::Only("false")),
@@ -157,22 +158,26 @@ impl Line {
 
     fn finish_generate(&mut self) -> Result<()> {
         if let Some(pair) = self.held.remove("languages") {
-            let (source, target) =
-                pair.split_once('-').context("--lang_pair must be two codes, as in en-de")?;
+            let codes = pair.split_once('-').filter(|(_, target)| !target.contains('-'));
+            let (source, target) = codes.context("--lang_pair must be two codes, as in en-de")?;
             self.push("--source-lang", source);
             self.push("--target-lang", target);
         }
-        match (self.held.remove("sampling").as_deref(), self.held.remove("beam")) {
+        let is_usual = self.is_mbrs && !self.words.iter().any(|word| word == "--beam-size");
+        let method = self.held.remove("sampling");
+        let method = if is_usual && method.as_deref() == Some("beam") { Some("") } else { method.as_deref() };
+        match (method, self.held.remove("beam")) {
             (Some(""), size) | (None | Some("beam"), size @ Some(_)) => {
                 // mbrs widens the beam to the number of candidates.
                 let count = self.words.iter().skip_while(|word| *word != "-n").nth(1);
                 let count = count.and_then(|count| count.to_str()?.parse().ok()).unwrap_or(1);
-                let size: usize =
-                    size.map_or(Ok(5), |size| size.parse()).context("--beam_size must be a number")?;
+                let size: usize = size
+                    .map_or(Ok(USUAL_BEAM), |size| size.parse())
+                    .context("--beam_size must be a number")?;
                 self.push("--beam-size", size.max(count).to_string());
             }
             (Some(method), _) => self.push("--sampling", method),
-            (None, None) if self.is_mbrs && !self.words.iter().any(|word| word == "--beam-size") => {
+            (None, None) if is_usual => {
                 note("note: cbdt samples by default, where mbrs searches; --sampling beam does that")
             }
             (None, None) => {}

@@ -14,6 +14,7 @@ mod lexicon;
 mod mbrs;
 mod output;
 mod plot;
+mod progress;
 mod reward;
 mod score;
 mod search;
@@ -53,6 +54,7 @@ pub struct Cli {
 enum Command {
     Demo(demo::Demo),
     Build(build::Build),
+    Merge(build::Merge),
     Translate(translate::Translate),
     Generate(generate::Generate),
     Decode(decode::Decode),
@@ -99,6 +101,7 @@ impl Command {
         match self {
             Self::Demo(command) => command.run(timings),
             Self::Build(command) => command.run(timings),
+            Self::Merge(command) => command.run(timings),
             Self::Translate(command) => command.run(timings),
             Self::Generate(command) => command.run(timings),
             Self::Decode(command) => command.run(timings),

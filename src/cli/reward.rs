@@ -54,11 +54,17 @@ impl RewardFlags {
         self.memory_words |= !self.has_words();
     }
 
-    /// Takes from tuned `settings` what the flags leave open. A reward of 0 was tuned for other
-    /// words than those that the flags now ask for, so it does not silence them.
+    /// Takes from tuned `settings` what the flags leave open.
     pub fn fill_from(&mut self, settings: &Settings) {
-        self.reward = self.reward.or(settings.reward.filter(|&reward| reward != 0.0));
+        self.reward = self.reward.or(settings.reward);
         self.memory_words |= settings.memory_words;
+        self.reward_repeats |= settings.reward_repeats;
+    }
+
+    /// The settings for a `reward` that was tuned with these flags.
+    pub fn tuned(&self, reward: Option<f32>) -> Settings {
+        let is_on = reward.is_some_and(|reward| reward > 0.0);
+        Settings::of_reward(reward, is_on && self.memory_words, is_on && self.reward_repeats)
     }
 
     pub fn read(&self, sources: usize, languages: &Languages, timings: &Timings) -> Result<Predictor> {

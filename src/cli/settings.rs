@@ -50,7 +50,7 @@ pub struct Settings {
     /// The memory's share of a combined score [default: the decoder's own; 0.5 for the paper's]
     #[arg(long)]
     mix: Option<f64>,
-    /// Whether that share depends on the sentence [default: adaptive for mbr-tm, fixed for mbr-cbdt]
+    /// Whether that share depends on the sentence [default: fixed, but adaptive for mbr-tm without --mix]
     #[arg(long, value_enum)]
     #[serde(with = "by_name")]
     mixing: Option<Mixing>,
@@ -58,6 +58,8 @@ pub struct Settings {
     pub reward: Option<f32>,
     #[arg(skip)]
     pub memory_words: bool,
+    #[arg(skip)]
+    pub reward_repeats: bool,
 }
 
 impl SettingsFlags {
@@ -94,8 +96,12 @@ impl SettingsFlags {
 }
 
 impl Settings {
-    /// The file's contents for a tuned `decoding`.
-    pub fn tuned(decoding: &Decoding, reward: f32, memory_words: bool) -> Self {
+    pub fn of_reward(reward: Option<f32>, memory_words: bool, reward_repeats: bool) -> Self {
+        Self { reward, memory_words, reward_repeats, ..Self::default() }
+    }
+
+    /// These settings with those of a tuned `decoding`.
+    pub fn with(self, decoding: &Decoding) -> Self {
         let Decoding { decoder, metric, similarity, k, temperatures, mix, mixing } = *decoding;
         Self {
             decoder: Some(decoder),
@@ -106,8 +112,7 @@ impl Settings {
             tau_y: decoder.uses_similarity().then_some(temperatures.hypothesis),
             mix: decoder.is_combined().then_some(mix),
             mixing: decoder.is_combined().then_some(mixing),
-            reward: Some(reward),
-            memory_words: memory_words && reward > 0.0,
+            ..self
         }
     }
 
@@ -129,7 +134,7 @@ impl Settings {
                 hypothesis: self.tau_y.unwrap_or(usual.temperatures.hypothesis),
             },
             mix: self.mix.unwrap_or(usual.mix),
-            mixing: self.mixing.unwrap_or(usual.mixing),
+            mixing: self.mixing.or(self.mix.map(|_| Mixing::Fixed)).unwrap_or(usual.mixing),
             ..usual
         };
         decoding.check()?;

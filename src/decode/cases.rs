@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use cbdt_indexer::{Memory, Neighbour, Search};
 use foldhash::HashMap;
 
-use crate::{Compute, Encoder, Precision, Result, Timings};
+use crate::{Backend, Compute, Encoder, Precision, Result, Timings};
 
 /// Exact decoding of a fast memory keeps up to this many bytes of vectors that it embedded again.
 const EXACT_CACHE_BYTES: usize = 1 << 30;
@@ -23,6 +23,8 @@ pub struct CaseBase {
     memory: Memory,
     encoder: Encoder,
     precision: Precision,
+    /// Whether cases are scored on the encoder's device, and not by the tuned kernels.
+    pub(super) scores_on_device: bool,
     /// Some encoders put all texts close together. This widens their distances to LaBSE's.
     stretch: f32,
     exact_vectors: Mutex<HashMap<String, Arc<[f32]>>>,
@@ -36,7 +38,14 @@ impl CaseBase {
         let (first, second) = vectors.split_at(vectors.len() / 2);
         let cosine = cbdt_kernels::dot(first, second) / (UNRELATED.len() / 2) as f32;
         let stretch = ((1.0 - USUAL_UNRELATED_COSINE) / (1.0 - cosine).max(0.01)).max(1.0);
-        Ok(Self { memory, encoder, precision: compute.precision, stretch, exact_vectors: Mutex::default() })
+        Ok(Self {
+            memory,
+            encoder,
+            precision: compute.precision,
+            scores_on_device: compute.backend != Backend::Tuned,
+            stretch,
+            exact_vectors: Mutex::default(),
+        })
     }
 
     /// The memory.

@@ -31,7 +31,8 @@ enum Prepared<'a> {
     Judged(Vec<Vec<f64>>),
     Identity(HashMap<&'a str, usize>),
     Chrf(HypothesisIndex),
-    StoredVectors(Scorer),
+    /// With the candidates' vectors.
+    StoredVectors(Scorer, &'a [f32]),
     /// With the exact vectors of the cases' hypotheses.
     NewVectors(Scorer, HashMap<&'a str, Arc<[f32]>>),
 }
@@ -110,9 +111,9 @@ impl CaseBase {
         utility.expected(&Vec::from_iter(questions))
     }
 
-    fn prepare_vectors(&self, candidates: &[f32], cases: &[Neighbour]) -> Result<Prepared<'_>> {
+    fn prepare_vectors<'a>(&'a self, candidates: &'a [f32], cases: &[Neighbour]) -> Result<Prepared<'a>> {
         if !self.embeds_again() {
-            return Ok(Prepared::StoredVectors(Scorer::new(self.memory(), candidates)?));
+            return Ok(Prepared::StoredVectors(Scorer::new(self.memory(), candidates)?, candidates));
         }
         let texts = cases.iter().map(|case| self.memory().case(case.id)?.hypotheses());
         let texts = texts.collect::<Result<Vec<_>, _>>()?.concat();
@@ -129,7 +130,7 @@ impl Evidence<'_> {
             Prepared::Reference(index) => index.against(&[case.reference()?], 1.0),
             Prepared::Judged(scores) => scores[rank].iter().map(|&score| score as f32).collect(),
             Prepared::Chrf(index) => index.against(&case.hypotheses()?, 0.01),
-            Prepared::StoredVectors(scorer) => scorer.similarities(&case)?,
+            Prepared::StoredVectors(scorer, _) => scorer.similarities(&case)?,
             Prepared::NewVectors(scorer, vectors) => {
                 let rows: Vec<&[f32]> = case.hypotheses()?.into_iter().map(|text| &*vectors[text]).collect();
                 scorer.similarities_from(&case, &rows.concat())?
@@ -153,8 +154,15 @@ impl Evidence<'_> {
 
     /// The weighted sum of all cases' values, for each place in the list of candidates.
     pub fn scores(&self, decoding: &Decoding) -> Result<Vec<f64>> {
-        let values = |rank| self.compare(rank)?.values(decoding.temperatures.hypothesis);
-        let sums = weighted_sum::<Error>(&decoding.weights(self.cases), self.candidates.items.len(), values)?;
+        let (weights, temperature) = (decoding.weights(self.cases), decoding.temperatures.hypothesis);
+        let sums = match self.prepared {
+            Prepared::StoredVectors(_, vectors) if self.base.scores_on_device => {
+                self.base.device_scores(vectors, (self.cases, &weights), self.metric.name(), temperature)?
+            }
+            _ => weighted_sum::<Error>(&weights, self.candidates.items.len(), |rank| {
+                self.compare(rank)?.values(temperature)
+            })?,
+        };
         Ok(self.candidates.expand(&sums))
     }
 }

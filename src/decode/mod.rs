@@ -2,6 +2,7 @@
 
 mod cases;
 mod decoder;
+mod device;
 mod evidence;
 mod explain;
 mod mixing;

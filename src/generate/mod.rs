@@ -18,7 +18,7 @@ use self::reward::Guide;
 pub use self::reward::Reward;
 use crate::distinct::Distinct;
 use crate::error::require;
-use crate::model::{Compute, Languages, Translator};
+use crate::model::{Compute, Languages, Pace, Translator};
 use crate::{Error, MAX_CANDIDATES, Result};
 
 const BATCH_PREFIXES: usize = 128;
@@ -130,7 +130,7 @@ struct Finished {
 /// A translation model, set up for one language pair.
 pub struct Generator {
     translator: Translator,
-    batch: usize,
+    pace: Pace,
     max_tokens: usize,
     stopped: AtomicUsize,
     unspellable: Mutex<BTreeSet<String>>,
@@ -145,8 +145,8 @@ impl Generator {
         let translator = Translator::load(model, languages, compute)?;
         Ok(Self {
             max_tokens: translator.max_target_tokens(),
+            pace: translator.pace(compute, BATCH_PREFIXES)?,
             translator,
-            batch: compute.batch_size_or(BATCH_PREFIXES),
             stopped: AtomicUsize::new(0),
             unspellable: Mutex::default(),
         })
@@ -250,14 +250,17 @@ impl Generator {
             }
             seen = seen.max(index + 1);
         }
-        let threads = rayon::current_num_threads().min(pending.len());
-        let queue = Queue::new(pending);
-        let work = |_| match strategy {
-            Strategy::Sample(sampling) => sampling::run(&self.translator, &queue, sampling, self.batch),
-            Strategy::Search(beam) => beam::run(&self.translator, &queue, beam, self.batch),
-        };
-        let finished: Vec<_> =
-            (0..threads).into_par_iter().with_max_len(1).map(work).collect::<Result<_>>()?;
+        // The longest go first, so that the lanes finish together.
+        pending.sort_by_key(|source| std::cmp::Reverse(source.tokens.len()));
+        let lanes = self.pace.lanes().min(pending.len());
+        let finished: Vec<_> = self.pace.run(|batch| {
+            let queue = Queue::new(&pending, lanes);
+            let work = |_| match strategy {
+                Strategy::Sample(sampling) => sampling::run(&self.translator, &queue, sampling, batch),
+                Strategy::Search(beam) => beam::run(&self.translator, &queue, beam, batch),
+            };
+            (0..lanes).into_par_iter().with_max_len(1).map(work).collect()
+        })?;
 
         let empty = Hypothesis { ended: true, ..Hypothesis::default() };
         let mut hypotheses = vec![vec![empty; strategy.count()]; texts.items.len()];

@@ -20,20 +20,19 @@ pub(super) struct Source<'a> {
 }
 
 pub(super) struct Queue<'a> {
-    sources: Vec<Source<'a>>,
+    sources: &'a [Source<'a>],
+    threads: usize,
     taken: AtomicUsize,
 }
 
 impl<'a> Queue<'a> {
-    /// The longest sources go first, so that the threads finish together.
-    pub fn new(mut sources: Vec<Source<'a>>) -> Self {
-        sources.sort_by_key(|source| std::cmp::Reverse(source.tokens.len()));
-        Self { sources, taken: AtomicUsize::new(0) }
+    pub fn new(sources: &'a [Source<'a>], threads: usize) -> Self {
+        Self { sources, threads, taken: AtomicUsize::new(0) }
     }
 
     /// Takes up to `wanted` sources, leaving the other threads their share, and starts them in `tree`.
     pub fn start(&self, wanted: usize, tree: &mut PrefixTree) -> Result<Vec<Path<'_>>> {
-        let count = wanted.min(self.sources.len().div_ceil(rayon::current_num_threads()));
+        let count = wanted.min(self.sources.len().div_ceil(self.threads));
         let first = self.taken.fetch_add(count, Ordering::Relaxed);
         let sources: Vec<_> = self.sources.iter().skip(first).take(count).collect();
         if sources.is_empty() {

@@ -13,6 +13,8 @@ use super::weights::Weights;
 use crate::Result;
 
 const NORM_EPSILON: f32 = 1e-5;
+/// The logit of a token that is never written.
+const NEVER: f32 = -1e4;
 const LONGEST_WAVE: f64 = 10_000.0;
 
 #[derive(Deserialize)]
@@ -92,17 +94,21 @@ pub(super) fn load(files: &ModelFiles, weights: &Weights) -> Result<Network> {
     let is_tied = config.tie_word_embeddings.unwrap_or(true);
     let head = if is_tied { config.table(weights, "decoder") } else { "lm_head.weight".into() };
     let bias =
-        weights.has("final_logits_bias").then(|| weights.tensor("final_logits_bias", &[1, vocabulary]));
-    let bias = bias.transpose()?.map(|bias| bias.flatten_all()).transpose()?;
+        weights.has("final_logits_bias").then(|| weights.values("final_logits_bias", &[1, vocabulary]));
+    let mut bias = bias.transpose()?;
+    if config.is_marian() {
+        // The padding token was added after training, so the others share all of the probability.
+        bias.get_or_insert_with(|| vec![0.0; vocabulary])[config.pad_token_id as usize] = NEVER;
+    }
+    let bias = bias.map(|bias| weights.upload(bias, &[vocabulary])).transpose()?;
     let head = weights.ops.linear(weights.tensor(&head, &[vocabulary, width])?, bias)?;
-    let sinusoids = Tensor::from_vec(config.sinusoids(), (config.positions(), width), weights.ops.device())?;
+    let sinusoids = weights.upload(config.sinusoids(), &[config.positions(), width])?;
     Ok(Network {
         encoder: stack(files, &config, weights, &sinusoids, "encoder")?,
         decoder: stack(files, &config, weights, &sinusoids, "decoder")?,
         head,
         start_token: config.decoder_start_token_id,
         end_token: config.eos_token_id,
-        banned_token: config.is_marian().then_some(config.pad_token_id),
         vocabulary,
         max_source_tokens: config.positions(),
         decoder_positions: config.positions(),

@@ -10,9 +10,9 @@ use xxhash_rust::xxh3::Xxh3;
 use super::files::ModelFiles;
 use super::pooling::Pooling;
 use super::tokenizer::Tokenizer;
-use super::transformer::{Stack, batches};
+use super::transformer::Stack;
 use super::weights::Weights;
-use super::{Compute, bert};
+use super::{Compute, Pace, bert};
 use crate::distinct::Distinct;
 use crate::{Error, Result};
 
@@ -35,7 +35,7 @@ pub struct Encoder {
     pooling: Pooling,
     lowercase: bool,
     max_tokens: usize,
-    batch_tokens: usize,
+    pace: Pace,
     texts_cut: AtomicUsize,
 }
 
@@ -48,7 +48,7 @@ impl Encoder {
         let files = ModelFiles::open(model, "config.json")?;
         bert::check(&files)?;
         let config: SentenceConfig = files.json_or_default("sentence_bert_config.json")?;
-        let weights = Weights::open(&files, "", compute.ops())?;
+        let weights = Weights::open(&files, "", compute.ops()?)?;
         let (network, tokenizer) = rayon::join(|| bert::load(&files, &weights), || Tokenizer::load(&files));
         let ((stack, positions), tokenizer) = (network?, tokenizer?);
         let asked = config.max_seq_length.or(tokenizer.config.model_max_length.map(|length| length as usize));
@@ -64,11 +64,11 @@ impl Encoder {
         Ok(Self {
             id: files.id(fingerprint.digest()),
             tokenizer,
+            pace: Pace::of_encoder(&stack, compute, BATCH_TOKENS)?,
             stack,
             pooling,
             lowercase: config.do_lower_case,
             max_tokens,
-            batch_tokens: compute.batch_size_or(BATCH_TOKENS),
             texts_cut: AtomicUsize::new(0),
         })
     }
@@ -109,9 +109,8 @@ impl Encoder {
     pub fn embed(&self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<f32>> {
         let tokens = texts.par_iter().map(|text| self.tokenize(text.as_ref()));
         let sentences = Distinct::of(tokens.collect::<Result<Vec<_>>>()?);
-        let batches = batches(&sentences.items, self.batch_tokens);
-        let vectors = batches.par_iter().with_max_len(1).map(|batch| self.pooling.embed(&self.stack, batch));
-        let mut vectors = vectors.collect::<Result<Vec<_>>>()?.concat();
+        let mut vectors =
+            self.pace.in_batches(&sentences.items, |batch| self.pooling.embed(&self.stack, batch))?;
         if !vectors.par_chunks_mut(self.dimension()).all(cbdt_kernels::normalize) {
             return Err(Error::Model {
                 model: self.id.name.clone(),
@@ -124,11 +123,14 @@ impl Encoder {
 
     /// [`Self::embed`] for several lists of texts together, with one list of vectors for each.
     pub fn embed_groups(&self, groups: &[Vec<impl AsRef<str> + Sync>]) -> Result<Vec<Vec<f32>>> {
-        let mut vectors = self.embed(&groups.iter().flatten().collect::<Vec<_>>())?.into_iter();
-        Ok(groups
-            .iter()
-            .map(|group| vectors.by_ref().take(group.len() * self.dimension()).collect())
-            .collect())
+        let vectors = self.embed(&groups.iter().flatten().collect::<Vec<_>>())?;
+        let mut rest = &vectors[..];
+        let parts = groups.iter().filter_map(|group| rest.split_off(..group.len() * self.dimension()));
+        Ok(parts.collect::<Vec<_>>().into_par_iter().map(<[f32]>::to_vec).collect())
+    }
+
+    pub(crate) fn device(&self) -> &candle_core::Device {
+        self.stack.ops.device()
     }
 
     fn tokenize(&self, text: &str) -> Result<Vec<u32>> {

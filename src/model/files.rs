@@ -10,6 +10,8 @@ use serde::de::DeserializeOwned;
 
 use crate::{Error, Result};
 
+const UNCACHED: &str = "it is not in the cache; unset HF_HUB_OFFLINE to download it";
+
 pub(super) struct ModelFiles {
     /// The hub name, or the folder's absolute path.
     name: String,
@@ -20,6 +22,13 @@ pub(super) struct ModelFiles {
 struct Hub {
     client: HFClientSync,
     revision: String,
+}
+
+enum Found {
+    At(PathBuf),
+    Absent,
+    /// The hub was not asked, and may have it.
+    Uncached,
 }
 
 impl ModelFiles {
@@ -61,15 +70,21 @@ impl ModelFiles {
 
     /// The file's local path, downloading it first if need be; `None` if the model has no such file.
     pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {
-        self.fetch(file, !is_offline())
+        match self.fetch(file, !is_offline())? {
+            Found::At(path) => Ok(Some(path)),
+            Found::Absent => Ok(None),
+            // Going on without it could silently change the results.
+            Found::Uncached => Err(self.missing(file, UNCACHED.into())),
+        }
     }
 
-    fn fetch(&self, file: &str, may_download: bool) -> Result<Option<PathBuf>> {
+    fn fetch(&self, file: &str, may_download: bool) -> Result<Found> {
         if !Path::new(file).components().all(|part| matches!(part, Component::Normal(_))) {
             return Err(self.unusable(format!("it names the file {file}, which is outside its folder")));
         }
         let Some(hub) = &self.hub else {
-            return Ok(Some(Path::new(&self.name).join(file)).filter(|path| path.is_file()));
+            let path = Path::new(&self.name).join(file);
+            return Ok(if path.is_file() { Found::At(path) } else { Found::Absent });
         };
         let (owner, name) = hf_hub::split_id(&self.name);
         let repository = hub.client.model(owner, name);
@@ -81,8 +96,9 @@ impl ModelFiles {
             cached => cached,
         };
         let reason = match found {
-            Ok(path) => return Ok(Some(path)),
-            Err(HFError::EntryNotFound { .. } | HFError::LocalEntryNotFound { .. }) => return Ok(None),
+            Ok(path) => return Ok(Found::At(path)),
+            Err(HFError::EntryNotFound { .. }) => return Ok(Found::Absent),
+            Err(HFError::LocalEntryNotFound { .. }) => return Ok(Found::Uncached),
             Err(error @ (HFError::AuthRequired { .. } | HFError::Forbidden { .. })) => format!(
                 "the hub refused it ({error}). Check the name. If the model is gated, accept its terms on its \
                  page, and set HF_TOKEN or run hf auth login"
@@ -102,14 +118,14 @@ impl ModelFiles {
     pub fn require_any(&self, files: &[String]) -> Result<PathBuf> {
         for may_download in [false, !is_offline()] {
             for file in files {
-                if let Some(path) = self.fetch(file, may_download)? {
+                if let Found::At(path) = self.fetch(file, may_download)? {
                     return Ok(path);
                 }
             }
         }
         let reason = match &self.hub {
             None => "the folder has no such file; copy it there, or give the model's hub name".into(),
-            Some(_) if is_offline() => "it is not in the cache; unset HF_HUB_OFFLINE to download it".into(),
+            Some(_) if is_offline() => UNCACHED.into(),
             Some(hub) => format!("there is no such file at the revision {}, or no such model", hub.revision),
         };
         Err(self.missing(&files.join(" or "), reason))

@@ -93,11 +93,14 @@ impl Languages {
             other => &format!("_{other}"),
         };
         let in_script = found.iter().find(|entry| entry.0.to_lowercase().ends_with(script));
-        match in_script.or_else(|| found.iter().find(|entry| found.len() == 1 || !entry.0.contains('_'))) {
+        // A script, unlike a region, has four letters. Another one is no stand-in for it.
+        let takes_any = found.len() == 1 && variety.len() != 4;
+        match in_script.or_else(|| found.iter().find(|entry| takes_any || !entry.0.contains('_'))) {
             Some(entry) => Ok(entry),
-            None => {
-                Err(format!("it has several {kind} languages for {wanted}; ask for one of {}", listed(found)))
-            }
+            None => Err(format!(
+                "it has other varieties of the {kind} language {wanted}; ask for one of {}",
+                listed(found)
+            )),
         }
     }
 

@@ -27,7 +27,9 @@ pub(super) fn vocabulary(files: &ModelFiles, languages: &Languages) -> Result<(B
     let tag = (!tags.is_empty()).then(|| languages.choose(1, &tags));
     let text = match (tag, own[1]) {
         (Some(Ok((tag, _))), _) => format!(">>{tag}<< "),
-        (Some(Err(problem)), None) => return Err(files.unusable(problem)),
+        (Some(Err(problem)), own) if own.is_none() || own != Language::named(&languages.target) => {
+            return Err(files.unusable(problem));
+        }
         _ => String::new(),
     };
     for (side, language) in own.iter().enumerate().take(if text.is_empty() { 2 } else { 1 }) {

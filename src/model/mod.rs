@@ -10,6 +10,7 @@ mod languages;
 mod m2m100;
 mod marian;
 mod ops;
+mod pace;
 mod pieces;
 mod pooling;
 mod prefixes;
@@ -27,10 +28,11 @@ pub use encoder::Encoder;
 pub(crate) use languages::Language;
 pub use languages::Languages;
 pub(crate) use ops::{Choice, Keep};
+pub(crate) use pace::Pace;
 pub(crate) use prefixes::{Prefix, PrefixTree};
 pub(crate) use translator::Translator;
 
-use crate::Precision;
+use crate::{Precision, Result};
 
 /// Which implementation of the network's operations runs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -40,6 +42,15 @@ pub enum Backend {
     Tuned,
     /// candle's own operations in f32, which are not tied to the CPU.
     Portable,
+    /// The NVIDIA GPU of this number: bf16 at [`Precision::Fast`], else f32. It needs the `cuda` feature.
+    Cuda(usize),
+}
+
+impl Backend {
+    /// The first GPU if this build can use one, or else the CPU.
+    pub fn fastest() -> Self {
+        if candle_core::Device::new_cuda(0).is_ok() { Self::Cuda(0) } else { Self::Tuned }
+    }
 }
 
 /// How a model is run.
@@ -49,19 +60,27 @@ pub struct Compute {
     pub precision: Precision,
     /// The kernels to use.
     pub backend: Backend,
-    /// Tokens per forward pass and thread. It changes speed and RAM, never a result.
+    /// Tokens per forward pass and thread. It changes speed and memory, and on the CPU never a result.
     pub batch_size: Option<std::num::NonZeroUsize>,
 }
 
 impl Compute {
-    fn ops(&self) -> Arc<dyn ops::Ops> {
-        match self.backend {
+    fn ops(&self) -> Result<Arc<dyn ops::Ops>> {
+        Ok(match self.backend {
             Backend::Tuned => Arc::new(ops::Tuned { precision: self.precision }),
             Backend::Portable => Arc::new(ops::Portable { device: candle_core::Device::Cpu }),
-        }
-    }
-
-    pub(crate) fn batch_size_or(&self, default: usize) -> usize {
-        self.batch_size.map_or(default, usize::from)
+            #[cfg(feature = "cuda")]
+            Backend::Cuda(number) => Arc::new(
+                ops::Cuda::open(number, self.precision)
+                    .map_err(|cause| crate::Error::Gpu { number, cause })?,
+            ),
+            #[cfg(not(feature = "cuda"))]
+            Backend::Cuda(_) => {
+                return Err(crate::Error::Needs {
+                    user: "a GPU".into(),
+                    missing: "a cbdt built with --features cuda",
+                });
+            }
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! The sentence-transformers modules that turn token states into one vector.
 
-use candle_core::Tensor;
+use candle_core::{DType, Tensor};
 use cbdt_kernels::Activation;
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -122,7 +122,7 @@ impl Pooling {
         for (linear, activation) in &self.dense {
             vectors = linear.forward(&vectors, activation.map_or(Then::Nothing, Then::Activate))?;
         }
-        Ok(vectors.flatten_all()?.to_vec1()?)
+        Ok(vectors.to_dtype(DType::F32)?.flatten_all()?.to_vec1()?)
     }
 }
 

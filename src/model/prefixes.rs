@@ -4,9 +4,9 @@
 use std::cell::{OnceCell, RefCell};
 use std::rc::Rc;
 
-use candle_core::{DType, Tensor};
+use candle_core::Tensor;
 
-use super::ops::{Choice, Keep, Then};
+use super::ops::{Choice, Keep, Reused, Then};
 use super::transformer::Step;
 use super::translator::{Network, Translator};
 use crate::{Error, Result};
@@ -89,7 +89,8 @@ impl<'a> PrefixTree<'a> {
     pub fn start(&mut self, sources: &[&[u32]]) -> Result<Vec<Prefix>> {
         let Network { encoder, decoder, start_token, .. } = &self.translator.network;
         let slots = sources.iter().map(|source| self.allocate(source.len())).collect::<Result<Vec<_>>>()?;
-        let rows: Vec<u32> = slots.iter().flat_map(|slots| slots.rows.iter().copied()).collect();
+        let mut rows = Reused::<Vec<u32>>::default();
+        rows.list.extend(slots.iter().flat_map(|slots| &slots.rows));
         decoder.store_sources(&encoder.encode(sources, false)?, &self.caches, &rows)?;
         let root =
             |source| Node { parent: None, source, token: *start_token, length: 0, slot: OnceCell::new() };
@@ -107,14 +108,16 @@ impl<'a> PrefixTree<'a> {
     pub fn step(&mut self, prefixes: &[&Prefix], keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>> {
         let states = self.decode(prefixes)?;
         let mut choices = Vec::with_capacity(prefixes.len());
-        let rows = prefixes.len().div_ceil(prefixes.len().div_ceil(HEAD_ROWS));
+        let ops = &self.translator.network.decoder.ops;
+        let parts = if ops.device().is_cpu() { prefixes.len().div_ceil(HEAD_ROWS) } else { 1 };
+        let rows = prefixes.len().div_ceil(parts);
         for (start, asked) in (0..).step_by(rows).zip(asked.chunks(rows)) {
             let logits = self
                 .translator
                 .network
                 .head
                 .forward(&states.narrow(0, start, asked.len())?, Then::Nothing)?;
-            choices.extend(self.cut(&logits, keep, asked)?);
+            choices.extend(ops.cut(&logits, keep, asked)?);
         }
         for row in &mut choices {
             row.sort_unstable_by_key(|choice| choice.token);
@@ -133,41 +136,15 @@ impl<'a> PrefixTree<'a> {
         for prefix in prefixes {
             let slot = self.allocate(1)?;
             step.tokens.push(prefix.0.token);
-            step.slots.push(prefix.0.slot.get_or_init(|| slot).rows[0]);
+            step.slots.list.push(prefix.0.slot.get_or_init(|| slot).rows[0]);
             let rows = prefix.path().filter_map(|node| node.slot.get()).map(|slot| slot.rows[0]);
             let rows: Vec<_> = rows.collect();
-            step.prefixes.push(rows.iter().copied(), [rows.len() - 1]);
+            step.prefixes.list.push(rows.iter().copied(), [rows.len() - 1]);
         }
         for siblings in prefixes.chunk_by(|a, b| Rc::ptr_eq(&a.0.source, &b.0.source)) {
-            step.sources.push(siblings[0].0.source.rows.iter().copied(), siblings.iter().map(|_| 0));
+            step.sources.list.push(siblings[0].0.source.rows.iter().copied(), siblings.iter().map(|_| 0));
         }
         self.translator.network.decoder.decode(&step, &self.caches)
-    }
-
-    /// The cut, as if a banned token were not there. Log-probabilities remain the whole network's.
-    fn cut(&self, logits: &Tensor, keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>> {
-        let Network { decoder, banned_token, .. } = &self.translator.network;
-        let Some(banned) = *banned_token else { return Ok(decoder.ops.cut(logits, keep, asked)?) };
-        // This leaves room for a banned token with up to half of the probability.
-        let mut rows = decoder.ops.cut(
-            logits,
-            Keep { best: keep.best + 1, floor: keep.floor / 2.0 },
-            &Vec::from_iter(asked.iter().map(|asked| [&asked[..], &[banned]].concat())),
-        )?;
-        for (row, asked) in rows.iter_mut().zip(asked) {
-            let lost = row
-                .extract_if(.., |choice| choice.token == banned)
-                .last()
-                .map_or(0.0, |it| it.log_prob.exp());
-            row.sort_by(|a, b| b.log_prob.total_cmp(&a.log_prob).then(a.token.cmp(&b.token)));
-            row.dedup_by_key(|choice| choice.token);
-            let (floor, mut rank) = ((keep.floor * (1.0 - lost)).ln(), 0);
-            row.retain(|choice| {
-                rank += 1;
-                rank <= keep.best || choice.log_prob >= floor || asked.contains(&choice.token)
-            });
-        }
-        Ok(rows)
     }
 
     fn allocate(&mut self, count: usize) -> Result<Slots> {
@@ -183,7 +160,7 @@ impl<'a> PrefixTree<'a> {
         let decoder = &self.translator.network.decoder;
         for layer in 0..decoder.layers.len() {
             let shape = (capacity, 2 * decoder.shape.attention_width);
-            let larger = Tensor::zeros(shape, DType::F32, decoder.ops.device())?;
+            let larger = Tensor::zeros(shape, decoder.ops.dtype(), decoder.ops.device())?;
             match self.caches.get_mut(layer) {
                 Some(cache) => larger.slice_set(&std::mem::replace(cache, larger.clone()), 0, 0)?,
                 None => self.caches.push(larger),

@@ -97,7 +97,6 @@ pub(super) fn load(files: &ModelFiles, weights: &Weights) -> Result<Network> {
         head: weights.linear(&[head.into()], config.d_model, config.vocab_size)?,
         start_token: config.decoder_start_token_id.unwrap_or(0),
         end_token: config.eos_token_id,
-        banned_token: None,
         vocabulary: config.vocab_size,
         max_source_tokens: config.n_positions.unwrap_or(DEFAULT_SOURCE_TOKENS),
         decoder_positions: usize::MAX,
@@ -131,7 +130,11 @@ fn stack(config: &Config, weights: &Weights, shape: Shape, is_decoder: bool) -> 
 
     let buckets = config.relative_attention_num_buckets;
     let name = format!("{root}.block.0.layer.0.SelfAttention.relative_attention_bias.weight");
-    let by_head = weights.tensor(&name, &[buckets, config.num_heads])?.t()?.to_vec2::<f32>()?;
+    let by_head = weights
+        .tensor(&name, &[buckets, config.num_heads])?
+        .to_dtype(candle_core::DType::F32)?
+        .t()?
+        .to_vec2::<f32>()?;
     let reach = config.relative_attention_max_distance.map_or(DEFAULT_REACH, usize::from);
     let distances = -(reach as isize)..=reach as isize;
     let table = by_head.iter().flat_map(|head| {

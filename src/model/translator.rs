@@ -10,8 +10,11 @@ use super::tokenizer::TokenizerConfig;
 use super::transformer::Stack;
 use super::vocabulary::{Prompt, Vocabulary};
 use super::weights::Weights;
-use super::{Compute, Languages, bart, m2m100, marian, t5};
+use super::{Compute, Languages, Pace, bart, m2m100, marian, t5};
 use crate::Result;
+
+/// About how many rows of the decoder's cache a prefix takes, with the room to grow it.
+const CACHE_ROWS_PER_PREFIX: usize = 64;
 
 /// The weights and special tokens of an encoder-decoder model.
 pub(super) struct Network {
@@ -20,8 +23,6 @@ pub(super) struct Network {
     pub head: Box<dyn Linear>,
     pub start_token: u32,
     pub end_token: u32,
-    /// Never written.
-    pub banned_token: Option<u32>,
     pub vocabulary: usize,
     pub max_source_tokens: usize,
     pub decoder_positions: usize,
@@ -58,7 +59,7 @@ impl Translator {
                     .unusable(format!("it is a {architecture} model, and a generator must be {families}")));
             }
         };
-        let weights = Weights::open(&files, "", compute.ops())?;
+        let weights = Weights::open(&files, "", compute.ops()?)?;
         let network =
             if architecture == "t5" { t5::load(&files, &weights) } else { bart::load(&files, &weights) }?;
         let generation: GenerationConfig = files.json_or_default("generation_config.json")?;
@@ -131,6 +132,13 @@ impl Translator {
     /// A token's text, with the space that it stands for; nothing for a special token.
     pub fn piece(&self, token: u32) -> String {
         self.vocabulary.piece(token).unwrap_or_default().replace('▁', " ")
+    }
+
+    /// How many prefixes to step at a time, `usual` on the CPU.
+    pub fn pace(&self, compute: &Compute, usual: usize) -> Result<Pace> {
+        let Network { decoder, vocabulary, .. } = &self.network;
+        let cached = CACHE_ROWS_PER_PREFIX * decoder.layers.len() * 2 * decoder.shape.attention_width;
+        Pace::new(decoder, compute, usual, cached + vocabulary)
     }
 
     pub fn end_token(&self) -> u32 {

@@ -17,12 +17,13 @@ pub(super) struct Weights {
     pub ops: Arc<dyn Ops>,
 }
 
-/// An embedding table that stays in the checkpoint: only the rows in use are ever read.
+/// An embedding table. For the CPU it stays in the checkpoint, and only the rows in use are ever read.
 pub(super) struct Table {
     weights: Weights,
     name: String,
     shape: [usize; 2],
     scale: f32,
+    on_gpu: Option<Tensor>,
 }
 
 impl Weights {
@@ -78,7 +79,12 @@ impl Weights {
     }
 
     pub fn tensor(&self, name: &str, shape: &[usize]) -> Result<Tensor> {
-        Ok(Tensor::from_vec(self.values(name, shape)?, shape, self.ops.device())?)
+        self.upload(self.values(name, shape)?, shape)
+    }
+
+    /// `values` on the device, and of the type, that the network runs in.
+    pub fn upload(&self, values: Vec<f32>, shape: &[usize]) -> Result<Tensor> {
+        Ok(Tensor::from_vec(values, shape, self.ops.device())?.to_dtype(self.ops.dtype())?)
     }
 
     pub fn bias(&self, layer: &str, length: usize) -> Result<Option<Tensor>> {
@@ -103,20 +109,25 @@ impl Weights {
     /// The table `name`, with every value multiplied by `scale`.
     pub fn table(&self, name: &str, shape: [usize; 2], scale: f32) -> Result<Table> {
         self.stored(name, &shape)?;
-        Ok(Table { weights: self.clone(), name: name.to_owned(), shape, scale })
+        let upload = || -> Result<Tensor> { Ok((self.tensor(name, &shape)? * f64::from(scale))?) };
+        let on_gpu = (!self.ops.device().is_cpu()).then(upload).transpose()?;
+        Ok(Table { weights: self.clone(), name: name.to_owned(), shape, scale, on_gpu })
     }
 }
 
 impl Table {
     pub fn rows(&self, ids: &[u32]) -> Result<Tensor> {
-        let Self { weights, name, shape, scale } = self;
+        let Self { weights, name, shape, scale, on_gpu } = self;
+        if let Some(id) = ids.iter().find(|&&id| id as usize >= shape[0]) {
+            return Err(weights.failure(format!("{name} has no row for the token {id}")));
+        }
+        if let Some(table) = on_gpu {
+            return Ok(table.index_select(&Tensor::new(ids, table.device())?, 0)?);
+        }
         let mut values = Vec::with_capacity(ids.len() * shape[1]);
         for id in ids.iter().map(|&id| id as usize) {
-            if id >= shape[0] {
-                return Err(weights.failure(format!("{name} has no row for the token {id}")));
-            }
             values.extend(weights.rows(name, shape, id..id + 1)?.iter().map(|value| value * scale));
         }
-        Ok(Tensor::from_vec(values, (ids.len(), shape[1]), weights.ops.device())?)
+        weights.upload(values, &[ids.len(), shape[1]])
     }
 }

@@ -31,7 +31,7 @@ impl Default for Grid {
             metric: Metric::default(),
             similarities: vec![Similarity::Chrf, Similarity::Embedding],
             k: (0..=8).map(|power| 1 << power).collect(),
-            tau_x: vec![0.01, 0.03, 0.1, 0.3, 1.0],
+            tau_x: vec![0.01, 0.03, 0.05, 0.1, 0.3, 1.0],
             tau_y: vec![0.003, 0.01, 0.03, 0.1, 0.3],
             mix: vec![0.3, 0.5, 0.7, 0.8, 0.9],
         }
@@ -47,6 +47,19 @@ impl Grid {
         require((1..=MAX_SETTINGS).contains(&count), "the number of settings", range, count)?;
         let sweep = self.sweep(Decoding::new(Decoder::MbrCbdt), &[]);
         sweep.trials().try_for_each(|trial| trial.decoding.check())
+    }
+
+    /// Why some decoders cannot be tried, if `memory` has hypotheses that they would use.
+    pub fn skipped(&self, memory: &Memory) -> Option<String> {
+        match memory.metric_number(self.metric.name()) {
+            _ if memory.manifest().counts.hypotheses == 0 => None,
+            Err(lack) => Some(format!("cbdt is not tried, as {lack}; see cbdt build --add-metric")),
+            Ok(_) => {
+                (self.similarities.contains(&Similarity::Embedding) && !has_vectors(memory)).then(|| {
+                    "--similarity embedding is not tried, as the memory has no hypothesis vectors".into()
+                })
+            }
+        }
     }
 
     /// One sweep for each way of valuing candidates that `memory` allows.

@@ -6,7 +6,7 @@ use std::slice::from_ref;
 use cbdt::{Comet, Memory, Question, Utility};
 use serde_json::Value;
 
-use crate::models::{FAST, PORTABLE};
+use crate::models::{DEVICE, FAST};
 use crate::support::{BUILD, Scratch, model, recorded};
 
 fn triples() -> Vec<HashMap<String, String>> {
@@ -23,9 +23,7 @@ fn scores_match_unbabel_comet() {
         weights: None,
     });
     let questions = Vec::from_iter(questions);
-    for (name, compute) in
-        [("comet", FAST), ("comet", PORTABLE), ("cometkiwi", FAST), ("cometkiwi", PORTABLE)]
-    {
+    for (name, compute) in [("comet", FAST), ("comet", DEVICE), ("cometkiwi", FAST), ("cometkiwi", DEVICE)] {
         let theirs: Vec<f64> = recorded("peers", &format!("/{name}"));
         let comet = Comet::load(&model(name), &compute).unwrap();
         let utility = Utility::Learned(&comet);

@@ -7,7 +7,7 @@ use cbdt::{Beam, Compute, Encoder, Generator, Hypothesis, Languages, Reward, Sam
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::models::{EXACT, FAST, PORTABLE};
+use crate::models::{DEVICE, EXACT, FAST};
 use crate::support::{model, recorded};
 
 const FAMILIES: [&str; 4] = ["m2m100", "nllb", "marian", "marian-separate"];
@@ -56,7 +56,7 @@ fn token_ids_match() {
 
 #[test]
 fn greedy_and_beam_search_match() {
-    for (name, compute) in FAMILIES.into_iter().flat_map(|name| [(name, EXACT), (name, PORTABLE)]) {
+    for (name, compute) in FAMILIES.into_iter().flat_map(|name| [(name, EXACT), (name, DEVICE)]) {
         let generator = generator(name, &compute);
         let search = |size| {
             generator
@@ -121,6 +121,7 @@ fn a_language_has_one_code_for_every_family() {
         ("m2m100", "xx", "en", "source language xx; it has af, am, ar"),
         ("nllb", "de", "klingon", "target language klingon; it has ace_Arab, ace_Latn"),
         ("nllb", "ace", "en", "one of ace_Arab, ace_Latn"),
+        ("nllb", "de", "sr-Latn", "one of srp_Cyrl"),
         ("marian", "de", "fr", "it has cmn_Hans, cmn_Hant, eng, nld"),
         ("marian", "fr", "en", "source language fr; it has de"),
         ("marian-separate", "de", "fr", "target language fr; it has en"),
@@ -133,7 +134,7 @@ fn a_language_has_one_code_for_every_family() {
 #[test]
 fn an_xlm_r_encoder_matches_sentence_transformers() {
     let theirs = recorded::<Vec<Vec<f32>>>("families", "/xlm-r").concat();
-    for (compute, tolerance) in [(EXACT, 1e-5), (PORTABLE, 1e-5), (FAST, 0.04)] {
+    for (compute, tolerance) in [(EXACT, 1e-5), (DEVICE, 1e-5), (FAST, 0.04)] {
         let ours = Encoder::load(&model("xlm-r"), &compute).unwrap().embed(&sources()).unwrap();
         assert_eq!(ours.len(), theirs.len());
         assert!(ours.iter().zip(&theirs).all(|(a, b)| (a - b).abs() < tolerance), "{compute:?}");

@@ -64,6 +64,9 @@ fn models_come_from_the_hub_and_then_from_the_cache() {
         assert_eq!(generate("open/model", settings), m2m100);
         assert_eq!(generate("open/model@refs/pr/3", settings), nllb);
     }
+    let snapshot = scratch.path(&format!("home/hub/models--open--model/snapshots/{MAIN}"));
+    std::fs::remove_file(snapshot.join("generation_config.json")).unwrap();
+    refuses("open/model", offline, &["generation_config.json", "not in the cache"]);
     refuses("gated/model", &[], &["gated/model", "accept its terms", "HF_TOKEN"]);
     assert_eq!(generate("gated/model", &[("HF_TOKEN", "made-up")]), m2m100);
     assert_eq!(generate("gated/model", &[]), m2m100, "a whole model in the cache needs no request");

@@ -2,6 +2,7 @@
 
 mod building;
 mod checkpoints;
+mod cluster;
 mod comet;
 mod commands;
 mod families;

@@ -2,13 +2,18 @@
 
 use std::collections::HashMap;
 
-use cbdt::{Backend, Compute, Encoder, Generator, Languages, Precision, Sampling};
+use cbdt::{
+    Backend, CaseBase, Compute, Decoder, Decoding, Encoder, Generator, Languages, Memory, Precision,
+    Sampling, Sentence, Timings,
+};
 use serde::Deserialize;
 
-use crate::support::{Scratch, expected, model};
+use crate::support::{BUILD, Scratch, expected, model};
 
 pub const EXACT: Compute = Compute { precision: Precision::Exact, backend: Backend::Tuned, batch_size: None };
-pub const PORTABLE: Compute = Compute { backend: Backend::Portable, ..EXACT };
+/// The kernels that are not the CPU's own: the GPU's with `--features cuda`, else the portable ones.
+pub const DEVICE: Compute =
+    Compute { backend: if cfg!(feature = "cuda") { Backend::Cuda(0) } else { Backend::Portable }, ..EXACT };
 pub const FAST: Compute = Compute { precision: Precision::Fast, ..EXACT };
 
 pub fn generator(name: &str, compute: &Compute) -> Generator {
@@ -20,7 +25,7 @@ fn encoders_match_sentence_transformers() {
     let texts: Vec<String> = expected("/texts");
     for name in ["bert-cls", "bert-mean"] {
         let theirs: Vec<Vec<f32>> = expected(&format!("/encoders/{name}"));
-        for (compute, tolerance) in [(EXACT, 1e-5), (PORTABLE, 1e-5), (FAST, 0.04)] {
+        for (compute, tolerance) in [(EXACT, 1e-5), (DEVICE, 1e-5), (FAST, 0.04)] {
             let encoder = Encoder::load(&model(name), &compute).unwrap();
             let ours = encoder.embed(&texts).unwrap();
             assert_eq!(ours.len(), theirs.concat().len());
@@ -48,7 +53,7 @@ fn greedy_tokens_and_log_probabilities_match_transformers() {
             "the far position buckets must be reached"
         );
         let sources: Vec<_> = theirs.iter().map(|recorded| &recorded.source).collect();
-        for compute in [EXACT, PORTABLE] {
+        for compute in [EXACT, DEVICE] {
             let ours = generator(name, &compute)
                 .sample(&sources, &Sampling { count: 1, epsilon: 1.0, seed: 0 })
                 .unwrap();
@@ -93,13 +98,36 @@ fn both_sets_of_kernels_draw_the_same_samples() {
     let draw = |compute| {
         generator("flan-t5", &compute).sample(&["Delete the layer", "a"], &sampling).unwrap().concat()
     };
-    let (tuned, portable) = (draw(EXACT), draw(PORTABLE));
+    let (tuned, portable) = (draw(EXACT), draw(DEVICE));
     assert!(
         tuned
             .iter()
             .zip(&portable)
             .all(|(a, b)| a.tokens == b.tokens && (a.log_prob - b.log_prob).abs() < 1e-2)
     );
+}
+
+#[test]
+fn both_sets_of_kernels_score_cases_alike() {
+    for (precision, tolerance) in [("exact", 0.02), ("fast", 1.0)] {
+        let scratch = Scratch::with_corpus(40);
+        let flags = format!("--generator @flan-t5 -H 9 --epsilon 0.2 --precision {precision}");
+        scratch.succeeds(&format!("{BUILD} {flags}"), "");
+        let candidates = ["die Ebene", "das Bild a", "a", "die Ebene"].map(String::from).into();
+        let sentences = [Sentence { source: "the layer c".into(), candidates, ..Sentence::default() }];
+        let scores = [EXACT, DEVICE].map(|compute| {
+            // Exact decoding of a fast memory would not read its codes.
+            let compute =
+                if precision == "fast" { Compute { precision: Precision::Fast, ..compute } } else { compute };
+            let base = CaseBase::new(Memory::open(scratch.path("memory")).unwrap(), None, &compute).unwrap();
+            Decoding::new(Decoder::Cbdt)
+                .scores(&sentences, Some(&base), &Timings::default())
+                .unwrap()
+                .remove(0)
+        });
+        assert!(scores[0][0] != scores[0][1] && scores[1][0] == scores[1][3], "{scores:?}");
+        assert!(scores[0].iter().zip(&scores[1]).all(|(a, b)| (a - b).abs() < tolerance), "{scores:?}");
+    }
 }
 
 #[test]

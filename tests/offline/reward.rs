@@ -3,7 +3,7 @@
 use cbdt::words::{Word, WordSet, listed};
 use cbdt::{Beam, Generator, Hypothesis, Reward, Sampling, Strategy};
 
-use crate::models::{EXACT, PORTABLE, Recorded, generator};
+use crate::models::{DEVICE, EXACT, Recorded, generator};
 use crate::support::{BUILD, Scratch, expected};
 
 const GREEDY: Strategy = Strategy::Search(Beam { size: 1, count: 1 });
@@ -18,7 +18,7 @@ fn helped(generator: &Generator, strategy: Strategy, words: WordSet, strength: f
 #[test]
 fn beam_search_matches_transformers() {
     for name in ["t5", "flan-t5"] {
-        for compute in [EXACT, PORTABLE] {
+        for compute in [EXACT, DEVICE] {
             let generator = generator(name, &compute);
             for theirs in expected::<Vec<Vec<Recorded>>>(&format!("/translators/{name}/beams")) {
                 let ours = generator.generate(&[&theirs[0].source], &BEAM, None).unwrap().concat();
@@ -49,7 +49,7 @@ fn no_strength_or_no_words_is_exactly_the_plain_result() {
 
 #[test]
 fn a_strong_reward_gives_each_word_and_phrase_as_often_as_expected() {
-    for compute in [EXACT, PORTABLE] {
+    for compute in [EXACT, DEVICE] {
         let generator = generator("flan-t5", &compute);
         for strategy in [GREEDY, BEAM, SAMPLE] {
             let mut words = listed(["Quxz", "Quxz"]);

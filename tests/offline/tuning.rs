@@ -69,7 +69,7 @@ fn cases_that_hardly_tell_candidates_apart_cannot_overrule_mbr() {
     let candidates = "das Bild\ndas Bild\ndas Bild\nPinsel\nBild zu\n";
     let decode =
         |flags: &str| scratch.succeeds(&format!("decode -n 5 -s src --memory memory {flags}"), candidates);
-    assert_eq!([decode("--mixing fixed --mix 0.6"), decode("--mix 0.6")], ["Bild zu\n", "das Bild\n"]);
+    assert_eq!([decode("--mix 0.6"), decode("--mixing adaptive --mix 0.6")], ["Bild zu\n", "das Bild\n"]);
 }
 
 #[test]
@@ -128,6 +128,7 @@ fn every_row_of_tune_is_what_decode_gives_with_its_settings() {
     scratch.write("bad.json", [r#"{"tau-x": 1}"#]);
     scratch.fails("decode list -n 3 --settings bad.json", &["bad.json", "tau-x", "tau_x"]);
     scratch.fails(&format!("{tune} --tau-x 0.1,NaN"), &["tau-x"]);
+    assert_eq!(scratch.run(&format!("{tune} --beam-size 3"), "").status.code(), Some(2));
     scratch.fails("tune dev -r true --memory memory --candidates list -n 2 --out tuned", &["9 lines", "6"]);
 }
 

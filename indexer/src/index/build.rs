@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::codes::{Quantizer, fit_axes};
 use super::graph::Graph;
-use super::{MAX_DIMENSION, MAX_IDS, Shape, order, unit_vector};
+use super::{Index, MAX_DIMENSION, MAX_IDS, Shape, Vectors, order, unit_vector};
 use crate::error::check_limit;
 use crate::file::{Publisher, SectionData, write_container};
 use crate::{Error, Precision, Result};
@@ -20,7 +20,7 @@ use crate::{Error, Precision, Result};
 /// The axes are fitted on at most this many vectors.
 const SAMPLE: usize = 16_384;
 
-/// Collects the vectors of an [`Index`](super::Index).
+/// Collects the vectors of an [`Index`].
 pub struct IndexBuilder {
     dimension: usize,
     precision: Precision,
@@ -56,12 +56,29 @@ impl IndexBuilder {
                 bytemuck::cast_slice(&halves).into()
             }
         };
+        self.add_stored(&[id], bytes);
+        Ok(())
+    }
+
+    /// Adds all of an `index` of the same dimension and precision, bit for bit.
+    pub(crate) fn add_all(&mut self, index: &Index) -> Result<()> {
+        for node in 0..index.node_count() as u32 {
+            let bytes = match (&index.vectors, self.precision) {
+                (Vectors::Half(all), Precision::Fast) => bytemuck::cast_slice(index.row(all, node)),
+                (Vectors::Single(all), Precision::Exact) => bytemuck::cast_slice(index.row(all, node)),
+                _ => return Err(index.file.damaged("its precision is not the memory's")),
+            };
+            self.add_stored(index.ids_of(node)?, bytes.into());
+        }
+        Ok(())
+    }
+
+    fn add_stored(&mut self, ids: &[u32], bytes: Vec<u8>) {
         let node = *self.nodes_by_hash.entry(xxh3_128(&bytes)).or_insert_with(|| {
             self.stored.push(bytes);
             self.stored.len() as u32 - 1
         });
-        self.ids.push((node, id));
-        Ok(())
+        self.ids.extend(ids.iter().map(|&id| (node, id)));
     }
 
     /// Builds the graph and writes the index to `path`, where nothing may exist yet.

@@ -68,7 +68,8 @@ impl Basis {
         size_of::<Quantization>() + Int8Matrix::padded(self.rank())
     }
 
-    pub(super) fn project(&self, vectors: &[f32]) -> Vec<f32> {
+    /// The components of `vectors` along the axes.
+    pub fn project(&self, vectors: &[f32]) -> Vec<f32> {
         self.projection.as_ref().map_or_else(|| vectors.to_vec(), |projection| projection.multiply(vectors))
     }
 

@@ -7,17 +7,19 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::draft::Draft;
 use super::manifest::{MANIFEST, WORK_FOLDER, shard_file};
-use super::writer::lock;
+use super::plan::Plan;
+use super::workspace::Workspace;
 use super::{Case, Memory, ModelId, Segment, table};
-use crate::file::{Publisher, SectionData, read_json, write_container};
+use crate::file::{SectionData, read_json, write_container};
 use crate::{Checksum, Error, FileRecord, Result};
 
 const TABLE: &str = "parquet";
 
 struct Extension<'a> {
     memory: Memory,
-    publisher: Publisher,
+    work: Workspace,
     metric: &'a str,
     /// Tells this run's receipts and catalog from any other's.
     tag: Checksum,
@@ -37,15 +39,18 @@ impl Memory {
         if memory.has_metric(metric, model)? {
             return Ok(memory);
         }
-        let publisher = Publisher { folder: folder.into(), scratch: folder.join(WORK_FOLDER) };
-        let _lock = lock(&publisher)?;
+        Draft::tidy(folder, &memory.manifest)?;
+        let work = Workspace::open(folder, false)?;
+        if Plan::read(folder).is_ok() {
+            return Err(Error::Unfinished { path: folder.into() }.into());
+        }
         // Another run may have finished in the meantime.
         if Self::open(folder)?.manifest != memory.manifest {
             return Err(Error::Busy { path: folder.into() }.into());
         }
         let facts = (memory.manifest.catalog.checksum, metric, model.map(|model| model.fingerprint));
         let extension =
-            Extension { memory, publisher, metric, tag: xxh3_64(format!("{facts:?}").as_bytes()).into() };
+            Extension { memory, work, metric, tag: xxh3_64(format!("{facts:?}").as_bytes()).into() };
 
         let (mut added, mut done) = (Vec::new(), 0);
         for segment in &extension.memory.manifest.segments {
@@ -85,7 +90,7 @@ impl Extension<'_> {
 
     /// A shard's new files, if an earlier run wrote them and no run for another metric overwrote them.
     fn written(&self, ids: &Range<u32>) -> Option<Vec<FileRecord>> {
-        let folder = &self.publisher.folder;
+        let folder = &self.work.publisher.folder;
         let files: Vec<FileRecord> = read_json(&folder.join(self.receipt(ids))).ok()?;
         files.iter().all(|file| file.verify(folder).is_ok()).then_some(files)
     }
@@ -108,20 +113,23 @@ impl Extension<'_> {
         let name = shard_file(ids.start, &format!("rewards{number}"));
         let sections = [SectionData::from_pieces("rewards", rewards.iter().map(Vec::as_slice))];
         let mapped = self
+            .work
             .publisher
             .publish(&name, |writer| write_container(writer, segment.owner(&name), &sections))?;
         let old = self.old_table(ids)?;
-        let table =
-            self.publisher.publish(&shard_file(ids.start, &format!("{}.{TABLE}", number + 1)), |writer| {
+        let table = self
+            .work
+            .publisher
+            .publish(&shard_file(ids.start, &format!("{}.{TABLE}", number + 1)), |writer| {
                 table::extend(writer, &old, self.metric, rewards)
             })?;
         let files = vec![table, mapped];
-        self.publisher.publish_json(&self.receipt(ids), &files)?;
+        self.work.publisher.publish_json(&self.receipt(ids), &files)?;
         Ok(files)
     }
 
     fn old_table(&self, ids: &Range<u32>) -> Result<PathBuf> {
-        let (folder, start) = (&self.publisher.folder, shard_file(ids.start, ""));
+        let (folder, start) = (&self.work.publisher.folder, shard_file(ids.start, ""));
         let table =
             self.memory.files()?.into_iter().find(|file| file.name.starts_with(&start) && is_table(file));
         table
@@ -130,23 +138,24 @@ impl Extension<'_> {
     }
 
     /// Replaces the manifest, and then removes what only the old one named.
-    fn finish(&self, added: Vec<FileRecord>, model: Option<&ModelId>) -> Result<()> {
-        let (Publisher { folder, scratch }, mut manifest) = (&self.publisher, self.memory.manifest.clone());
+    fn finish(self, added: Vec<FileRecord>, model: Option<&ModelId>) -> Result<()> {
+        let (folder, mut manifest) = (&self.work.publisher.folder, self.memory.manifest.clone());
         let listed: Vec<FileRecord> = read_json(&manifest.catalog.verify(folder)?)?;
         let (mut replaced, mut catalog): (Vec<_>, Vec<_>) = listed.into_iter().partition(is_table);
         catalog.extend(added);
         catalog.sort_by(|a, b| a.name.cmp(&b.name));
         replaced.push(manifest.catalog);
-        manifest.catalog = self.publisher.publish_json(&format!("catalog-{}.json", self.tag), &catalog)?;
+        manifest.catalog =
+            self.work.publisher.publish_json(&format!("catalog-{}.json", self.tag), &catalog)?;
         manifest.counts.shard_bytes = catalog.iter().map(|file| file.bytes).sum();
         manifest.settings.metrics.push(self.metric.into());
         manifest.settings.reward_models.extend(model.map(|model| (self.metric.into(), model.clone())));
-        self.publisher.publish_json(MANIFEST, &manifest)?;
+        self.work.publisher.publish_json(MANIFEST, &manifest)?;
         for file in replaced {
             let path = file.locate(folder)?;
             fs::remove_file(&path).map_err(Error::io(&path))?;
         }
-        fs::remove_dir_all(scratch).map_err(Error::io(scratch))
+        self.work.close()
     }
 }
 

@@ -197,6 +197,11 @@ impl Manifest {
         Ok(manifest)
     }
 
+    /// How many pairs it was given, those left out included.
+    pub fn id_count(&self) -> u32 {
+        self.segments.iter().map(|segment| segment.pairs).sum()
+    }
+
     /// The size of all files.
     pub fn bytes(&self) -> u64 {
         let files = [Some(&self.index), self.basis.as_ref(), Some(&self.catalog)].into_iter().flatten();

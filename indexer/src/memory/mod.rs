@@ -2,12 +2,15 @@
 
 mod audit;
 mod basis;
+mod draft;
 mod extend;
 mod manifest;
+mod plan;
 mod scoring;
 mod shard;
 mod shard_writer;
 mod table;
+mod workspace;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -16,7 +19,8 @@ use std::sync::OnceLock;
 pub use audit::RewardSummary;
 pub use basis::Basis;
 pub use manifest::{Counts, Generation, Manifest, ModelId, Segment, Settings, VectorEncoding};
-pub use scoring::{Scorer, Temperatures, case_weights, weighted_sum};
+pub use plan::{Scope, Share};
+pub use scoring::{Scorer, StoredVectors, Temperatures, case_weights, weighted_sum};
 pub use shard::Case;
 use shard::{Shard, cached};
 pub use shard_writer::{NewCase, ShardWriter};
@@ -74,8 +78,8 @@ impl Memory {
 
     /// All cases with their ids, in order.
     pub fn cases(&self) -> impl Iterator<Item = Result<(u32, Case<'_>)>> {
-        let ids = 0..self.manifest.segments.iter().map(|segment| segment.pairs).sum();
-        ids.filter_map(|id| self.find_case(id).map(|case| Some((id, case?))).transpose())
+        (0..self.manifest.id_count())
+            .filter_map(|id| self.find_case(id).map(|case| Some((id, case?))).transpose())
     }
 
     /// The basis of the hypothesis codes.

@@ -120,7 +120,38 @@ impl Scorer {
     }
 }
 
-impl Case<'_> {
+/// One case's hypotheses' vectors, as they are stored.
+pub enum StoredVectors<'a> {
+    /// Unit vectors, one after another.
+    Floats(&'a [f32]),
+    /// Rows of bytes, each of which stands for `byte × scale + offset` along one axis of the
+    /// [`Basis`](super::Basis). A row may be padded past the basis's rank.
+    Codes {
+        /// Each row's scale and offset.
+        steps: &'a [[f32; 2]],
+        /// The rows.
+        bytes: &'a [u8],
+    },
+}
+
+impl<'a> Case<'a> {
+    /// The vectors, for scoring on another device.
+    pub fn stored_vectors(&self) -> Result<StoredVectors<'a>> {
+        let stored = match self.memory.manifest.settings.hypothesis_vectors {
+            VectorEncoding::None => return Err(Error::Lacks { what: "hypothesis vectors".into() }),
+            VectorEncoding::F32 => {
+                bytemuck::try_cast_slice(self.vector_bytes(4 * self.memory.index.dimension())?)
+                    .map(StoredVectors::Floats)
+            }
+            VectorEncoding::Codes => {
+                let all = self.vector_bytes(self.memory.basis()?.code_bytes())?;
+                let (steps, bytes) = all.split_at(self.counts().len() * size_of::<Quantization>());
+                bytemuck::try_cast_slice(steps).map(|steps| StoredVectors::Codes { steps, bytes })
+            }
+        };
+        stored.map_err(|_| self.damaged("its vectors are misaligned"))
+    }
+
     /// Each candidate's value in this case, `Σ_j v(h, j) · reward(j)`, from a row of `similarities`
     /// per hypothesis. There are none if the case has no hypotheses.
     pub fn values(&self, similarities: &[f32], metric: &str, temperature: f32) -> Result<Vec<f32>> {
@@ -143,7 +174,7 @@ impl Case<'_> {
         self.finite(values.iter()).map(|()| values)
     }
 
-    fn finite<'a>(&self, values: impl Iterator<Item = &'a f32>) -> Result<()> {
+    fn finite<'v>(&self, values: impl Iterator<Item = &'v f32>) -> Result<()> {
         match values.fold(true, |all, value| all & value.is_finite()) {
             true => Ok(()),
             false => Err(self.damaged("a vector, count or reward is not a usable number")),

@@ -81,7 +81,7 @@ impl Shard {
 
 /// One stored pair with its hypotheses, borrowed from the mapped files.
 pub struct Case<'a> {
-    memory: &'a Memory,
+    pub(super) memory: &'a Memory,
     shard: &'a Shard,
     hypotheses: Range<usize>,
     counts: &'a [u32],

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+
+use super::draft::{Draft, Receipt, receipt_name, sources_file};
 use super::manifest::shard_file;
-use super::writer::{MemoryWriter, Receipt, receipt_file, sources_file};
-use super::{Counts, VectorEncoding, table};
-use crate::file::SectionData;
+use super::{Basis, Counts, VectorEncoding, table};
+use crate::file::{SectionData, write_container};
 use crate::index::unit_vector;
-use crate::{Error, Result};
+use crate::{Error, FileRecord, Result};
 
 /// A case to store. Its lists have one entry per distinct hypothesis.
 #[derive(Clone, Debug, Default)]
@@ -34,40 +36,56 @@ pub struct NewCase {
 
 /// One shard in the making. Nothing is on disk until [`Self::finish`].
 pub struct ShardWriter<'a> {
-    memory: &'a MemoryWriter,
+    draft: &'a Draft,
+    basis: Option<&'a (Basis, FileRecord)>,
     ids: Range<u32>,
     cases: Vec<NewCase>,
     vectors: Vec<Vec<u8>>,
 }
 
 impl<'a> ShardWriter<'a> {
-    pub(super) fn new(memory: &'a MemoryWriter, ids: Range<u32>) -> Self {
-        Self { memory, ids, cases: Vec::new(), vectors: Vec::new() }
+    pub(super) fn new(draft: &'a Draft, basis: Option<&'a (Basis, FileRecord)>, ids: Range<u32>) -> Self {
+        Self { draft, basis, ids, cases: Vec::new(), vectors: Vec::new() }
     }
 
     /// Adds a case. Ids must ascend; one that is skipped is a pair left out.
-    pub fn push(&mut self, mut case: NewCase) -> Result<()> {
-        self.check(&case).map_err(|problem| Error::BadCase { id: case.id, problem })?;
-        let (settings, row) = (self.memory.settings(), case.id as usize);
+    pub fn push(&mut self, case: NewCase) -> Result<()> {
+        self.extend(vec![case])
+    }
+
+    /// Adds several cases, and codes their vectors in parallel.
+    pub fn extend(&mut self, mut cases: Vec<NewCase>) -> Result<()> {
+        let mut last = self.cases.last().map(|case| case.id);
+        for case in &cases {
+            self.check(case, last.replace(case.id))
+                .map_err(|problem| Error::BadCase { id: case.id, problem })?;
+        }
+        let mut vectors = cases.par_iter_mut().map(|case| self.take_vectors(case)).collect::<Result<_>>()?;
+        self.vectors.append(&mut vectors);
+        self.cases.append(&mut cases);
+        Ok(())
+    }
+
+    /// The hypotheses' vectors, as they are stored.
+    fn take_vectors(&self, case: &mut NewCase) -> Result<Vec<u8>> {
+        let (settings, row) = (&self.draft.plan.settings, case.id as usize);
         unit_vector(&case.source_vector, settings.dimension, row)?;
         let mut vectors = Vec::with_capacity(case.vectors.len());
         for vector in std::mem::take(&mut case.vectors).chunks(settings.dimension) {
             vectors.extend(unit_vector(vector, settings.dimension, row)?);
         }
-        self.vectors.push(match (settings.hypothesis_vectors, self.memory.basis()) {
-            (VectorEncoding::Codes, Some(basis)) => basis.encode(&vectors),
-            (VectorEncoding::Codes, None) => return Err(Error::Lacks { what: "basis yet".into() }),
-            _ => bytemuck::cast_slice(&vectors).to_vec(),
-        });
-        self.cases.push(case);
-        Ok(())
+        match (settings.hypothesis_vectors, self.basis) {
+            (VectorEncoding::Codes, Some((basis, _))) => Ok(basis.encode(&vectors)),
+            (VectorEncoding::Codes, None) => Err(Error::Lacks { what: "basis yet".into() }),
+            _ => Ok(bytemuck::cast_slice(&vectors).to_vec()),
+        }
     }
 
-    fn check(&self, case: &NewCase) -> Result<(), &'static str> {
-        let (settings, count) = (self.memory.settings(), case.hypotheses.len());
+    fn check(&self, case: &NewCase, last_id: Option<u32>) -> Result<(), &'static str> {
+        let (settings, count) = (&self.draft.plan.settings, case.hypotheses.len());
         let width = if settings.hypothesis_vectors == VectorEncoding::None { 0 } else { settings.dimension };
         let mut lists = case.rewards.iter().chain(&case.log_probs);
-        if !self.ids.contains(&case.id) || self.cases.last().is_some_and(|last| last.id >= case.id) {
+        if !self.ids.contains(&case.id) || last_id >= Some(case.id) {
             Err("its id is outside the shard or out of order")
         } else if case.source.is_empty() {
             Err("its source is empty")
@@ -86,26 +104,34 @@ impl<'a> ShardWriter<'a> {
         }
     }
 
-    /// Writes the files, and last a receipt by which a resumed build knows them.
+    /// Writes the files, and last a receipt by which a resumed build knows them. If another writer
+    /// has made this shard meanwhile, that one stays.
     pub fn finish(self) -> Result<Counts> {
-        let Self { memory, ids, cases, vectors } = &self;
-        let (settings, name) = (memory.settings(), |kind: &str| shard_file(ids.start, kind));
+        let (first_id, basis) = (self.ids.start, self.basis.map(|basis| &basis.1));
+        let read = |_: &_| self.draft.receipt(first_id, basis);
+        Ok(self.draft.work.once(&receipt_name(first_id), read, || self.write(basis))?.counts)
+    }
+
+    fn write(&self, basis: Option<&FileRecord>) -> Result<Receipt> {
+        let Self { draft, ids, cases, vectors, .. } = self;
+        let (settings, name) = (&draft.plan.settings, |kind: &str| shard_file(ids.start, kind));
         let write_table =
             |writer: &mut (dyn std::io::Write + Send)| table::write(writer, cases, &settings.metrics);
-        let mut files = vec![memory.publisher.publish(&name("parquet"), write_table)?, self.write_cases()?];
+        let mut files =
+            vec![draft.work.publisher.publish(&name("parquet"), write_table)?, self.write_cases()?];
         for metric in 0..settings.metrics.len() {
             let rewards =
                 SectionData::from_pieces("rewards", cases.iter().map(|case| &case.rewards[metric][..]));
-            files.push(memory.publish(&name(&format!("rewards{metric}")), &[rewards])?);
+            files.push(self.publish(&name(&format!("rewards{metric}")), &[rewards])?);
         }
         if settings.hypothesis_vectors != VectorEncoding::None {
             let vectors = SectionData::from_pieces("vectors", vectors.iter().map(Vec::as_slice));
-            files.push(memory.publish(&name("vectors"), &[vectors])?);
+            files.push(self.publish(&name("vectors"), &[vectors])?);
         }
         let case_ids: Vec<u32> = cases.iter().map(|case| case.id).collect();
         let sources = SectionData::from_pieces("vectors", cases.iter().map(|case| &case.source_vector[..]));
         let sources =
-            memory.publish(&sources_file(ids.start), &[SectionData::new("ids", &case_ids), sources])?;
+            self.publish(&sources_file(ids.start), &[SectionData::new("ids", &case_ids), sources])?;
 
         let counts = Counts {
             cases: cases.len() as u64,
@@ -113,11 +139,15 @@ impl<'a> ShardWriter<'a> {
             samples: cases.iter().flat_map(|case| &case.counts).map(|&count| u64::from(count)).sum(),
             shard_bytes: files.iter().map(|file| file.bytes).sum(),
         };
-        memory.publisher.publish_json(&receipt_file(ids.start), &Receipt { counts, files, sources })?;
-        Ok(counts)
+        Ok(Receipt { made_with: draft.made_with(basis), counts, files, sources })
     }
 
-    fn write_cases(&self) -> Result<crate::FileRecord> {
+    fn publish(&self, name: &str, sections: &[SectionData]) -> Result<FileRecord> {
+        let owner = self.draft.plan.segment.owner(name);
+        self.draft.work.publisher.publish(name, |writer| write_container(writer, owner, sections))
+    }
+
+    fn write_cases(&self) -> Result<FileRecord> {
         let (mut starts, mut counts, mut texts) = (vec![0], Vec::<u32>::new(), Vec::<&String>::new());
         let (mut cases, left_out) = (self.cases.iter().peekable(), NewCase::default());
         for id in self.ids.clone() {
@@ -136,6 +166,6 @@ impl<'a> ShardWriter<'a> {
             SectionData::new("text_starts", &text_starts),
             SectionData::from_pieces("texts", texts.iter().map(|text| text.as_bytes())),
         ];
-        self.memory.publish(&shard_file(self.ids.start, "cases"), &sections)
+        self.publish(&shard_file(self.ids.start, "cases"), &sections)
     }
 }

@@ -12,7 +12,7 @@ use clap::Args;
 
 use self::report::Report;
 use super::flags::{ComputeFlags, Format, MemoryFlags, OutputFlags};
-use super::generation::GenerationFlags;
+use super::generation::{GENERATING, GenerationFlags};
 use super::output::{Output, note_encoder};
 use super::settings::SettingsFlags;
 
@@ -29,7 +29,7 @@ pub struct Explain {
     #[arg(short)]
     n: Option<usize>,
     /// Use these candidates, one a line
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["n", "GenerationFlags", "RewardFlags"])]
+    #[arg(long, value_name = "FILE", conflicts_with = "n", conflicts_with_all = GENERATING)]
     candidates: Option<PathBuf>,
     /// Rows per table
     #[arg(long, value_name = "N", default_value = "8")]

@@ -34,8 +34,8 @@ impl Row {
         let numbers = [
             rank,
             format!("{score:.3}"),
-            format!("{mbr:.2}"),
-            format!("{memory:.2}"),
+            format!("{mbr:.4}"),
+            format!("{memory:.4}"),
             log_prob,
             count.to_string(),
         ];
@@ -45,7 +45,7 @@ impl Row {
     fn of_case(case: &WeighedCase) -> Self {
         let WeighedCase { id, similarity, weight, push, source, reference } = case;
         let numbers =
-            [id.to_string(), format!("{similarity:.3}"), format!("{weight:.3}"), format!("{push:+.2}")];
+            [id.to_string(), format!("{similarity:.3}"), format!("{weight:.3}"), format!("{push:+.4}")];
         Self::new(
             &numbers,
             &[source, reference],
@@ -91,12 +91,12 @@ impl Report {
                 rows: cases.iter().take(top).map(Row::of_case).collect(),
             },
         ];
-        if let Some(rank) = *rival {
+        if let Some(rank) = rival.filter(|_| *memory_share > 0.0) {
             let mut movers: Vec<_> = cases.iter().filter(|case| case.push != 0.0).collect();
             movers.sort_by(|a, b| b.push.abs().total_cmp(&a.push.abs()));
             let lead = candidates[0].memory - candidates[rank].memory;
             tables.push(Table {
-                title: format!("Cases that moved the choice: all pushes add up to rank 1's lead of {lead:+.2} over rank {}", rank + 1),
+                title: format!("Cases that moved the choice: all pushes add up to rank 1's lead of {lead:+.4} over rank {}", rank + 1),
                 header: case_header(),
                 rows: movers.into_iter().take(top).map(Row::of_case).collect(),
             });

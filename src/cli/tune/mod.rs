@@ -13,7 +13,7 @@ use cbdt::{Metric, Reward, Sampling, Sentence, Similarity, Timings};
 use clap::Args;
 
 use super::flags::{ComputeFlags, MemoryFlags, OutputFlags};
-use super::generation::GenerationFlags;
+use super::generation::{GENERATING, GenerationFlags};
 use super::output::{Output, note, note_encoder};
 use super::settings::Settings;
 
@@ -35,7 +35,7 @@ pub struct Tune {
     #[arg(short)]
     n: Option<usize>,
     /// Use these candidates, N consecutive lines per source, and leave the word reward alone
-    #[arg(long, value_name = "FILE", requires = "n", conflicts_with_all = ["rewards", "GenerationFlags", "RewardFlags"])]
+    #[arg(long, value_name = "FILE", requires = "n", conflicts_with = "rewards", conflicts_with_all = GENERATING)]
     candidates: Option<PathBuf>,
     #[command(flatten)]
     grid: GridFlags,
@@ -81,6 +81,8 @@ struct GridFlags {
 /// One set of candidates, with all that was tried on it.
 struct Round {
     reward: f32,
+    /// How `translate` would generate them.
+    settings: Settings,
     sentences: Vec<Sentence>,
     trials: Vec<Trial>,
 }
@@ -136,7 +138,6 @@ impl Tune {
         let mut inputs =
             self.generation.reward.inputs_with(&[&self.sources, &self.candidates, &self.memory.memory]);
         inputs.push(Some(&self.references));
-        let output = self.output.create(&inputs)?;
 
         let (mut given, mut job) = (None, None);
         if let (Some(path), Some(count)) = (&self.candidates, self.n) {
@@ -148,9 +149,11 @@ impl Tune {
         }
         std::fs::create_dir_all(&self.out)
             .with_context(|| format!("cannot create {}", self.out.display()))?;
+        let output = self.output.create(&inputs)?;
         let create = |name: &str| Output::create(Some(&self.out.join(name)), &inputs);
         let mut saved = create("settings.json")?;
         let base = self.memory.load(memory, &compute, timings)?.context("tune needs --memory")?;
+        grid.skipped(base.memory()).inspect(|why| note(format_args!("note: {why}")));
 
         let mut rounds = Vec::new();
         let mut try_out = |reward: f32, sentences: Vec<Sentence>| -> Result<()> {
@@ -163,7 +166,8 @@ impl Tune {
                 ));
             }
             note(format_args!("tried {} settings at a word reward of {reward}", tuning.trials.len()));
-            rounds.push(Round { reward, sentences, trials: tuning.trials });
+            let settings = self.generation.reward.tuned(self.candidates.is_none().then_some(reward));
+            rounds.push(Round { reward, settings, sentences, trials: tuning.trials });
             Ok(())
         };
         given.map(|sentences| try_out(0.0, sentences)).transpose()?;
@@ -177,11 +181,11 @@ impl Tune {
         note_encoder(Some(&base));
 
         let (round, winner) = best(&rounds, |_| true).context("nothing was tried")?;
-        let settings = Settings::tuned(&winner.decoding, round.reward, self.generation.reward.memory_words);
-        writeln!(saved, "{}", serde_json::to_string_pretty(&settings)?)?;
-        table::write(output, self.output.format, &rounds, &references, objective)?;
+        writeln!(saved, "{}", serde_json::to_string_pretty(&round.settings.with(&winner.decoding))?)?;
+        saved.finish()?;
+        plots::remove_old(&self.out)?;
         plots::draw(round, &rounds[0].trials[0], &grid, objective, create)?;
         note(format_args!("saved the best settings and the plots in {}", self.out.display()));
-        saved.finish()
+        table::write(output, self.output.format, &rounds, &references, objective)
     }
 }

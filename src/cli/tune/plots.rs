@@ -1,5 +1,7 @@
 //! The paper's plots: quality against k, against H, and over the two temperatures.
 
+use std::path::Path;
+
 use anyhow::Result;
 use cbdt::tune::{Grid, Trial};
 use cbdt::{Decoder, Decoding, Metric, Temperatures};
@@ -7,6 +9,12 @@ use cbdt::{Decoder, Decoding, Metric, Temperatures};
 use super::{Round, ascending, best};
 use crate::cli::output::Output;
 use crate::cli::plot::{Axis, Square, heat_map, line_chart};
+
+/// Removes the plots of an earlier run that this one may not draw again.
+pub fn remove_old(folder: &Path) -> Result<()> {
+    let paths = ["H.svg", "tau-mbr-cbdt.svg", "tau-mbr-cbdt-chrf.svg"].map(|name| folder.join(name));
+    Ok(paths.iter().filter(|path| path.exists()).try_for_each(std::fs::remove_file)?)
+}
 
 /// Each plot varies some settings of the combined decoders, and holds the others at their best.
 pub fn draw(

@@ -10,7 +10,6 @@ use serde::Serialize;
 use super::{Round, best};
 use crate::cli::flags::Format;
 use crate::cli::output::Output;
-use crate::cli::settings::Settings;
 
 const RESAMPLES: usize = 1000;
 
@@ -61,7 +60,7 @@ pub fn write(
         });
         let (decoding, decoder) = (&trial.decoding, trial.decoding.decoder);
         if format == Format::Json {
-            let settings = Settings::tuned(decoding, round.reward, false);
+            let settings = round.settings.with(decoding);
             output.json_line(&serde_json::json!({"settings": settings, "scores": scores}))?;
             continue;
         }

@@ -39,7 +39,7 @@ impl Comet {
         let files = ModelFiles::open(model, settings::FILE)?;
         let settings = Settings::load(&files)?;
         let encoder = files.related(&settings.pretrained_model, "config.json")?;
-        let ops = Compute { precision: Precision::Exact, ..*compute }.ops();
+        let ops = Compute { precision: Precision::Exact, ..*compute }.ops()?;
         let weights = Weights::new(Checkpoint::open(files.require("checkpoints/model.ckpt")?)?, ops);
         let reader = Reader::load(&encoder, &weights, &settings, compute)?;
         let first = First::load(&weights, &settings, reader.width())?;

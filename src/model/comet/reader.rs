@@ -12,9 +12,9 @@ use crate::distinct::Distinct;
 use crate::model::files::ModelFiles;
 use crate::model::pooling::Mode;
 use crate::model::tokenizer::Tokenizer;
-use crate::model::transformer::{Stack, batches};
+use crate::model::transformer::Stack;
 use crate::model::weights::Weights;
-use crate::model::{Compute, bert};
+use crate::model::{Compute, Pace, bert};
 
 const BATCH_TOKENS: usize = 512;
 /// Vectors are kept for later calls, and forgotten together at this many: 128 MB at COMET's width.
@@ -29,7 +29,7 @@ pub(super) struct Reader {
     /// The weight of each hidden state, the embeddings first.
     mix: Vec<f32>,
     mode: Mode,
-    batch_tokens: usize,
+    pace: Pace,
     known: Mutex<HashMap<Vec<u32>, Vector>>,
     pub texts_cut: AtomicUsize,
 }
@@ -50,11 +50,11 @@ impl Reader {
         Ok(Self {
             // unbabel-comet leaves two positions free.
             tokenizer: tokenizer?.cutting_at(positions.saturating_sub(2).max(2))?,
+            pace: Pace::of_encoder(&stack, compute, BATCH_TOKENS)?,
             stack,
             positions,
             mix: shares.iter().map(|share| gamma * share).collect(),
             mode: if settings.is_joint() { Mode::First } else { Mode::Mean },
-            batch_tokens: compute.batch_size_or(BATCH_TOKENS),
             known: Mutex::default(),
             texts_cut: AtomicUsize::new(0),
         })
@@ -99,9 +99,7 @@ impl Reader {
         let new = Distinct::of(
             sentences.iter().zip(&found).filter(|pair| pair.1.is_none()).map(|pair| pair.0.clone()),
         );
-        let batches = batches(&new.items, self.batch_tokens);
-        let encoded = batches.par_iter().with_max_len(1).map(|batch| self.encode(batch));
-        let encoded = encoded.collect::<Result<Vec<_>>>()?.concat();
+        let encoded = self.pace.in_batches(&new.items, |batch| self.encode(batch))?;
         let mut fresh = new.expand(&encoded).into_iter();
 
         let mut known = known();

@@ -34,8 +34,9 @@ impl Settings {
     pub fn load(files: &ModelFiles) -> Result<Self> {
         let path = files.require(FILE)?;
         let bytes = std::fs::read(&path).map_err(Error::io(&path))?;
-        let settings: Self =
-            serde_yaml_ng::from_slice(&bytes).map_err(|error| Error::model_file(&path, error))?;
+        let yaml = serde_yaml_ng::from_slice(&bytes).map_err(|error| Error::model_file(&path, error))?;
+        let settings: Self = serde_yaml_ng::from_value(yaml)
+            .map_err(|error| files.unusable(format!("its {FILE} is of an unsupported kind: {error}")))?;
         let is_joint = settings.is_joint();
         let layer = if is_joint { &settings.sent_layer } else { &settings.layer };
         let requirements = [

@@ -1,13 +1,25 @@
 //! The few operations that every network is written in. Activations are matrices of one row per
 //! token, with no padding.
 
+#[cfg(feature = "cuda")]
+mod cuda;
 mod portable;
 mod tuned;
 
-use candle_core::{Device, Result, Tensor};
+use candle_core::{DType, Device, Result, Tensor};
 use cbdt_kernels::{Activation, Heads, Visibility};
+#[cfg(feature = "cuda")]
+pub(super) use cuda::Cuda;
 pub(super) use portable::Portable;
 pub(super) use tuned::Tuned;
+
+/// A list that every layer reads. A GPU gets its copy once.
+#[derive(Default)]
+pub(super) struct Reused<T> {
+    pub list: T,
+    #[cfg(feature = "cuda")]
+    copy: std::cell::OnceCell<Tensor>,
+}
 
 /// A step that follows a linear layer and can be fused with it.
 #[derive(Clone, Copy)]
@@ -49,6 +61,16 @@ pub(crate) struct Choice {
 pub(super) trait Ops: Send + Sync {
     fn device(&self) -> &Device;
 
+    /// The type of weights and activations.
+    fn dtype(&self) -> DType {
+        DType::F32
+    }
+
+    /// The bytes that a GPU has free; `None` on the CPU.
+    fn free_bytes(&self) -> Result<Option<usize>> {
+        Ok(None)
+    }
+
     /// `weight` has one row per output.
     fn linear(&self, weight: Tensor, bias: Option<Tensor>) -> Result<Box<dyn Linear>>;
 
@@ -61,12 +83,12 @@ pub(super) trait Ops: Send + Sync {
         &self,
         queries: &Tensor,
         keys_values: &Tensor,
-        seen: &Visibility,
+        seen: &Reused<Visibility>,
         heads: &Heads,
     ) -> Result<Tensor>;
 
     /// Overwrites the rows `slots` of `cache` in place.
-    fn store(&self, cache: &Tensor, slots: &[u32], rows: &Tensor) -> Result<()>;
+    fn store(&self, cache: &Tensor, slots: &Reused<Vec<u32>>, rows: &Tensor) -> Result<()>;
 
     /// For each row of logits the tokens to keep and those `asked` for, in any order and perhaps twice.
     fn cut(&self, logits: &Tensor, keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>>;

@@ -3,7 +3,7 @@
 use candle_core::{D, Device, Module, Result, Tensor};
 use cbdt_kernels::{Activation, Heads, Visibility};
 
-use super::{Choice, Keep, Linear, Norm, Ops, Then};
+use super::{Choice, Keep, Linear, Norm, Ops, Reused, Then};
 
 pub struct Portable {
     pub device: Device,
@@ -50,9 +50,10 @@ impl Ops for Portable {
         &self,
         queries: &Tensor,
         keys_values: &Tensor,
-        seen: &Visibility,
+        seen: &Reused<Visibility>,
         heads: &Heads,
     ) -> Result<Tensor> {
+        let seen = &seen.list;
         let groups: Vec<_> = seen.queries.chunk_by(|a, b| a.keys == b.keys).collect();
         let height = groups.iter().map(|group| group.len()).max().unwrap_or(0);
         let length = groups.iter().map(|group| group[0].keys.len()).max().unwrap_or(0);
@@ -96,8 +97,8 @@ impl Ops for Portable {
         mixed.index_select(&indices(unpadded)?, 0)
     }
 
-    fn store(&self, cache: &Tensor, slots: &[u32], rows: &Tensor) -> Result<()> {
-        let slots = Tensor::new(slots, &self.device)?.unsqueeze(1)?;
+    fn store(&self, cache: &Tensor, slots: &Reused<Vec<u32>>, rows: &Tensor) -> Result<()> {
+        let slots = Tensor::new(&slots.list[..], &self.device)?.unsqueeze(1)?;
         cache.scatter_set(&slots.broadcast_as(rows.shape())?.contiguous()?, rows, 0)
     }
 

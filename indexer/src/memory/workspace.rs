@@ -1,0 +1,88 @@
+//! The work folder of an unfinished build: its locks, and the receipts of what is done.
+
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+
+use super::manifest::WORK_FOLDER;
+use crate::file::Publisher;
+use crate::{Error, Result};
+
+/// The work folder is renamed to this before it is emptied, so that it is never seen half removed.
+const DISCARDED: &str = "cbdt-build.done";
+
+/// The right to write a memory. The system takes it back if the process dies.
+pub(super) struct Workspace {
+    pub publisher: Publisher,
+    lock: File,
+}
+
+impl Workspace {
+    /// Fails if another process has it, unless both ask to share.
+    pub fn open(folder: &Path, shares: bool) -> Result<Self> {
+        let scratch = folder.join(WORK_FOLDER);
+        fs::create_dir_all(&scratch).map_err(Error::io(&scratch))?;
+        let path = scratch.join("lock");
+        let lock = lock_file(&path)?;
+        match if shares { lock.try_lock_shared() } else { lock.try_lock() } {
+            Ok(()) => Ok(Self { publisher: Publisher { folder: folder.into(), scratch }, lock }),
+            Err(TryLockError::WouldBlock) => Err(Error::Busy { path: folder.into() }),
+            Err(TryLockError::Error(cause)) => Err(Error::io(&path)(cause)),
+        }
+    }
+
+    /// Where the receipt `name` lies in a memory's `folder`.
+    pub fn receipt(folder: &Path, name: &str) -> PathBuf {
+        folder.join(WORK_FOLDER).join(format!("{name}.json"))
+    }
+
+    /// What `read` finds under the receipt `name`, or else what `make` writes and returns. Processes
+    /// take turns, so the first one's files stand and are never mixed with another's.
+    pub fn once<T: Serialize>(
+        &self,
+        name: &str,
+        read: impl FnOnce(&Path) -> Result<T>,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let path = self.publisher.scratch.join(format!("{name}.lock"));
+        let turn = lock_file(&path)?;
+        turn.lock().map_err(Error::io(&path))?;
+        read(&Self::receipt(&self.publisher.folder, name)).or_else(|_| {
+            let receipt = make()?;
+            self.publisher.publish_json(&format!("{WORK_FOLDER}/{name}.json"), &receipt)?;
+            Ok(receipt)
+        })
+    }
+
+    /// Removes the work folder.
+    pub fn close(self) -> Result<()> {
+        let Self { publisher: Publisher { folder, scratch }, lock } = self;
+        Self::sweep(&folder)?;
+        fs::rename(&scratch, folder.join(DISCARDED)).map_err(Error::io(&scratch))?;
+        drop(lock);
+        Self::sweep(&folder)
+    }
+
+    /// Finishes a [`Self::close`] that was interrupted.
+    pub fn sweep(folder: &Path) -> Result<()> {
+        let path = folder.join(DISCARDED);
+        if path.exists() { fs::remove_dir_all(&path).map_err(Error::io(&path)) } else { Ok(()) }
+    }
+
+    /// Whether `folder` is empty but for the work folder of a build that has not written its plan.
+    pub fn is_unused(folder: &Path) -> bool {
+        let is_ours = |name: &str| name.ends_with("lock") || name.starts_with(".tmp");
+        holds_only(folder, |name| name == WORK_FOLDER && holds_only(&folder.join(WORK_FOLDER), is_ours))
+    }
+}
+
+/// NFS needs a file to be readable for a shared lock, and writable for an exclusive one.
+fn lock_file(path: &Path) -> Result<File> {
+    File::options().read(true).append(true).create(true).open(path).map_err(Error::io(path))
+}
+
+fn holds_only(folder: &Path, is_allowed: impl Fn(&str) -> bool) -> bool {
+    let is_allowed = |entry: fs::DirEntry| entry.file_name().to_str().is_some_and(&is_allowed);
+    fs::read_dir(folder).is_ok_and(|mut entries| entries.all(|entry| entry.is_ok_and(is_allowed)))
+}

@@ -1,0 +1,72 @@
+//! Walks a writer's missing shards, a few pairs at a time.
+
+use cbdt_indexer::MemoryWriter;
+
+use super::Event;
+use super::cases::CaseMaker;
+use super::hypotheses::Supply;
+use crate::Result;
+
+/// Each thread works on about this many hypotheses at a time, which bounds the RAM.
+const HYPOTHESES_PER_THREAD: usize = 8192;
+/// More threads than this share the same number of hypotheses.
+const MAX_THREADS: usize = 32;
+
+/// How many cases of `count` hypotheses to work on at a time.
+pub(super) fn step(count: usize) -> usize {
+    (HYPOTHESES_PER_THREAD * rayon::current_num_threads().min(MAX_THREADS)).div_ceil(count.max(1))
+}
+
+/// `usable` holds the positions of the pairs that get a case. A position plus `offset` is an id.
+pub(super) fn write(
+    writer: &MemoryWriter,
+    (usable, offset): (&[u32], u32),
+    supply: &mut Supply,
+    maker: &CaseMaker,
+    report: &mut impl FnMut(Event),
+) -> Result<()> {
+    let (missing, mut written) = writer.missing_shards();
+    if missing.is_empty() {
+        return Ok(());
+    }
+    let before = |id: u32| usable.partition_point(|&position| position + offset < id);
+    let shards: Vec<_> =
+        missing.into_iter().map(|ids| (&usable[before(ids.start)..before(ids.end)], ids)).collect();
+    let total = written.cases + shards.iter().map(|(positions, _)| positions.len() as u64).sum::<u64>();
+    let mut progress = |done, written| {
+        report(Event::Progress { done, total, expected_bytes: writer.expected_bytes(written, total) })
+    };
+    progress(written.cases, written);
+
+    let (count, timings) = (writer.settings().hypotheses_per_case.unwrap_or(1), maker.timings);
+    let (mut draw, step) = (supply.pass(maker.pairs, count)?, step(count));
+    let mut groups = shards.iter().flat_map(|(positions, _)| positions.chunks(step));
+    let mut draw_next =
+        || groups.next().map_or(Ok(Vec::new()), |group| timings.time("generate", || draw(group)));
+    let mut ahead = None;
+    for (positions, ids) in &shards {
+        let (mut shard, mut done) = (writer.shard(ids.clone()), written.cases);
+        for (number, group) in positions.chunks(step).enumerate() {
+            if number > 0 {
+                progress(done, written);
+            }
+            let drawn = ahead.take().unwrap_or_else(&mut draw_next)?;
+            let store = || -> Result<()> {
+                let mut cases = maker.make(group, drawn)?;
+                cases.iter_mut().for_each(|case| case.id += offset);
+                Ok(timings.time("write", || shard.extend(cases))?)
+            };
+            // A GPU draws the next group while the CPU scores, tokenises and codes this one.
+            if maker.encoder.device().is_cpu() {
+                store()?;
+            } else {
+                let (stored, next) = rayon::join(store, &mut draw_next);
+                ahead = stored.map(|()| Some(next))?;
+            }
+            done += group.len() as u64;
+        }
+        written += timings.time("write", || shard.finish())?;
+        progress(done, written);
+    }
+    Ok(())
+}
