@@ -91,11 +91,10 @@ def throughput(models: tuple[Path, Path], pairs: list[tuple[str, str]], work: Pa
     distinct = list(dict.fromkeys(texts))
     embedding = min(timed(lambda: peers.embed(distinct + few, batch))[1] for batch in 2 * PEER_TEXTS)  # noqa: B023
     theirs = [seconds / len(few) for seconds in (sampling, embedding, sampling + embedding)]
-    own = [ours[stage] / counts["cases"] for stage in ("generate", "embed", "work")]
+    own = ours["work"] / counts["cases"]
     return [
         ["The peers", f"{len(distinct) / len(few):.0f}", *(f"{1e3 * it:.1f}" for it in theirs), ""],
-        ["cbdt", f"{counts['hypotheses'] / counts['cases']:.0f}", *(f"{1e3 * it:.1f}" for it in own)]
-        + [f"{theirs[2] / own[2]:.1f}×"],
+        ["cbdt", f"{counts['hypotheses'] / counts['cases']:.0f}", "", "", f"{1e3 * own:.1f}", f"{theirs[2] / own:.1f}×"],
     ]
 
 

@@ -11,7 +11,7 @@ from common import GENERATOR, binary, cbdt, parser, print_table, read_lines, spr
 from quality_data import SCALE, Domain, N, cached, domains
 
 PAPER_SCALE = ("-k", SCALE)
-# The word reward's λ, chosen on software's dev set.
+# The word reward's λ, chosen on software's and Koran's dev sets.
 REWARD = 5
 SCORES = ["chrF", "Gain", "BLEU", "Gain", "Length"]
 
@@ -50,6 +50,7 @@ def decoders(domain: Domain) -> Iterator[list[str]]:
         ("tm", pairs, ()),
         ("mbr-tm", pairs, ()),
         ("mbr-tm, memory words", pairs, ()),
+        ("mbr-tm, memory words, fixed mixing", pairs, ("--mixing", "fixed")),
         ("oracle", None, ("-r", domain.files("test")[1])),
     ]
     for name, memory, flags in rows:

@@ -87,7 +87,7 @@ def domains(data: Path, depth: int | None = None) -> dict[str, Domain]:
         short = [pair for pair in dev[1000:] if len(pair[0].split()) <= MOST_WORDS]
         tuned_on = [pair for pair in dev[:1000] if len(pair[0].split()) <= 3 * MOST_WORDS]
         parts = {"dev": spread(tuned_on, 400), "test": spread(short, REPORTED)}
-        return Domain(name, [pair for pair in read(train) if pair[0] not in evaluated], parts, depth or 2)
+        return Domain(name, [pair for pair in read(train) if pair[0] not in evaluated], parts, depth or 1)
 
     train, dev, test = (read(f"software/{part}") for part in ("train", "dev", "test"))
     train_back, test_back = ([(german, english) for english, german in pairs] for pairs in (train[::8], test[::5]))
@@ -97,6 +97,6 @@ def domains(data: Path, depth: int | None = None) -> dict[str, Domain]:
         multidomain("koran", "multidomain/koran/train"),
         multidomain("medical", "opus/EMEA/train"),
         multidomain("law", "opus/JRC-Acquis/train"),
-        Domain("software-de-en", unseen, {"test": test_back}, depth or 2, "google/flan-t5-small", ("de", "en")),
+        Domain("software-de-en", unseen, {"test": test_back}, depth or 1, "google/flan-t5-small", ("de", "en")),
     ]
     return {domain.name: domain for domain in listed}

@@ -21,6 +21,6 @@ JOB
 )
 # Merging needs no GPU.
 without_gpus=()
-for option in "${options[@]}"; do [[ $option == --gres=* || $option == --*gpu* ]] || without_gpus+=("$option"); done
+for option in "${options[@]}"; do [[ $option == -G* || ${option%%=*} =~ gres|gpu ]] || without_gpus+=("$option"); done
 submit --job-name=cbdt-merge --dependency="afterok:$shares" --kill-on-invalid-dep=yes "${without_gpus[@]}" \
     /dev/stdin "$cbdt" merge "$memory" <<<$'#!/bin/sh\nexec "$@"'

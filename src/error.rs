@@ -30,6 +30,11 @@ pub enum Error {
     Model { model: String, problem: String },
     #[error("the memory was built with the encoder {expected}, and {found} is a different one")]
     OtherEncoder { expected: String, found: String },
+    #[error(
+        "{repeated} of the memory's {cases} pairs would be stored twice; append only the new pairs, or all \
+         of the old ones unchanged followed by the new"
+    )]
+    Repeats { repeated: u64, cases: u64 },
     #[error("cannot use GPU {number}: {cause}")]
     Gpu { number: usize, cause: candle_core::Error },
     #[error(transparent)]
@@ -39,6 +44,12 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether a GPU's memory is full, in the driver's or cuBLAS's words.
+    pub(crate) fn is_out_of_memory(&self) -> bool {
+        let says = |cause: &candle_core::Error, word| cause.to_string().contains(word);
+        matches!(self, Self::Tensor(cause) if says(cause, "OUT_OF_MEMORY") || says(cause, "ALLOC_FAILED"))
+    }
+
     /// For `map_err`: an I/O failure on `path`.
     pub(crate) fn io(path: impl Into<PathBuf>) -> impl FnOnce(std::io::Error) -> Self {
         move |cause| Self::Io { path: path.into(), cause }

@@ -18,7 +18,7 @@ pub(super) struct CaseMaker<'a> {
 }
 
 impl CaseMaker<'_> {
-    pub fn make(&self, ids: &[u32], drawn: Vec<Drawn>) -> Result<Vec<NewCase>> {
+    pub fn make(&self, ids: &[u32], drawn: &[Drawn]) -> Result<Vec<NewCase>> {
         let mut cases: Vec<_> =
             ids.par_iter().zip(drawn).map(|(&id, drawn)| self.counted(id, drawn)).collect();
         for rewarder in self.rewarders {
@@ -39,13 +39,14 @@ impl CaseMaker<'_> {
         Ok(cases)
     }
 
-    fn counted(&self, id: u32, drawn: Drawn) -> NewCase {
+    fn counted(&self, id: u32, drawn: &Drawn) -> NewCase {
         let Pair { source, reference } = self.pairs[id as usize].clone();
-        let Distinct { items: hypotheses, counts, places } = Distinct::of(drawn.texts);
+        let Distinct { items, counts, places } = Distinct::of(&drawn.texts);
+        let hypotheses: Vec<_> = items.into_iter().cloned().collect();
         // Different tokens can spell the same text; it gets the likeliest one's probability.
-        let log_probs = drawn.log_probs.map(|log_probs| {
+        let log_probs = drawn.log_probs.as_ref().map(|log_probs| {
             let mut best = vec![f32::NEG_INFINITY; hypotheses.len()];
-            places.iter().zip(log_probs).for_each(|(&item, log_prob)| best[item] = best[item].max(log_prob));
+            places.iter().zip(log_probs).for_each(|(&item, &log_prob)| best[item] = best[item].max(log_prob));
             best
         });
         NewCase { id, source, reference, hypotheses, counts, log_probs, ..NewCase::default() }

@@ -1,5 +1,6 @@
 //! Builds a memory: pairs → hypotheses → rewards → vectors → shards → index.
 
+mod append;
 mod cases;
 mod hypotheses;
 mod rewards;
@@ -106,13 +107,19 @@ pub fn build_part(
     if pairs.is_empty() {
         return Err(cbdt_indexer::Error::Empty.into());
     }
-    let known = if scope.append { leading_pairs_in(&Memory::open(folder)?, pairs)? } else { 0 };
+    let earlier = scope.append.then(|| Memory::open(folder)).transpose()?;
+    earlier.as_ref().map(Memory::tidy).transpose()?;
+    let known = earlier.as_ref().map_or(Ok(0), |memory| append::leading_pairs_in(memory, pairs))?;
     if known == pairs.len() {
         return Ok(());
     }
     let mut supply = timings
         .time("load", || Supply::open(&recipe.hypotheses, pairs.len(), &recipe.languages, &recipe.compute))?;
     recipe.languages.resolve()?;
+    let input = xxh3_64_with_seed(&supply.checksum().to_le_bytes(), corpus::checksum(pairs));
+    if let Some(memory) = earlier.filter(|_| known == 0) {
+        append::refuse_repeats(&memory, pairs, input.into())?;
+    }
     let usable = usable_ids(pairs, known, supply.generator(), &mut report)?;
     let encoder = timings.time("load", || Encoder::load(&recipe.encoder, &recipe.compute))?;
     let metrics =
@@ -122,7 +129,6 @@ pub fn build_part(
     let embeds_hypotheses = recipe.similarity == Similarity::Embedding && recipe.hypotheses.count() > 0;
     let maker = CaseMaker { pairs, rewarders: &rewarders, encoder: &encoder, embeds_hypotheses, timings };
 
-    let input = xxh3_64_with_seed(&supply.checksum().to_le_bytes(), corpus::checksum(pairs));
     let settings = settings(recipe, &supply, &maker);
     let mut writer = MemoryWriter::open_part(folder, settings, pairs.len() - known, input.into(), scope)?;
     if writer.needs_basis() {
@@ -143,19 +149,6 @@ pub fn build_part(
         timings.time("index", || writer.finish())?;
     }
     Ok(())
-}
-
-/// The number of the memory's pairs if `pairs` starts with them all, or else 0.
-fn leading_pairs_in(memory: &Memory, pairs: &[Pair]) -> Result<usize> {
-    let Some(leading) = pairs.get(..memory.manifest().id_count() as usize) else { return Ok(0) };
-    for case in memory.cases() {
-        let (id, case) = case?;
-        let Pair { source, reference } = &leading[id as usize];
-        if case.source()? != source || case.reference()? != reference {
-            return Ok(0);
-        }
-    }
-    Ok(leading.len())
 }
 
 fn settings(recipe: &Recipe, supply: &Supply, maker: &CaseMaker) -> Settings {

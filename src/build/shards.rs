@@ -1,11 +1,11 @@
 //! Walks a writer's missing shards, a few pairs at a time.
 
-use cbdt_indexer::MemoryWriter;
+use cbdt_indexer::{Counts, MemoryWriter, ShardWriter};
 
 use super::Event;
 use super::cases::CaseMaker;
 use super::hypotheses::Supply;
-use crate::Result;
+use crate::{Error, Result};
 
 /// Each thread works on about this many hypotheses at a time, which bounds the RAM.
 const HYPOTHESES_PER_THREAD: usize = 8192;
@@ -43,29 +43,40 @@ pub(super) fn write(
     let mut groups = shards.iter().flat_map(|(positions, _)| positions.chunks(step));
     let mut draw_next =
         || groups.next().map_or(Ok(Vec::new()), |group| timings.time("generate", || draw(group)));
-    let mut ahead = None;
+    let (mut ahead, mut overlaps) = (None, !maker.encoder.device().is_cpu());
     for (positions, ids) in &shards {
-        let (mut shard, mut done) = (writer.shard(ids.clone()), written.cases);
-        for (number, group) in positions.chunks(step).enumerate() {
-            if number > 0 {
-                progress(done, written);
-            }
+        let (mut shard, mut done) = (Some(writer.shard(ids.clone())), written.cases);
+        let (groups, mut counts) = (positions.len().div_ceil(step), Counts::default());
+        for (number, group) in (1..).zip(positions.chunks(step)) {
             let drawn = ahead.take().unwrap_or_else(&mut draw_next)?;
-            let store = || -> Result<()> {
-                let mut cases = maker.make(group, drawn)?;
+            let mut store = || -> Result<()> {
+                let mut cases = maker.make(group, &drawn)?;
                 cases.iter_mut().for_each(|case| case.id += offset);
-                Ok(timings.time("write", || shard.extend(cases))?)
+                timings.time("write", || {
+                    shard.as_mut().map(|shard| shard.extend(cases)).transpose()?;
+                    counts = shard.take_if(|_| number == groups).map_or(Ok(counts), ShardWriter::finish)?;
+                    Ok(())
+                })
             };
-            // A GPU draws the next group while the CPU scores, tokenises and codes this one.
-            if maker.encoder.device().is_cpu() {
+            // A GPU draws the next group while this one is scored, embedded and written.
+            if overlaps {
+                let (stored, next) = rayon::join(&mut store, &mut draw_next);
+                overlaps = !stored.as_ref().is_err_and(Error::is_out_of_memory);
+                ahead = Some(next);
+                if overlaps {
+                    stored?;
+                }
+            }
+            if !overlaps {
                 store()?;
-            } else {
-                let (stored, next) = rayon::join(store, &mut draw_next);
-                ahead = stored.map(|()| Some(next))?;
             }
             done += group.len() as u64;
+            if number < groups {
+                progress(done, written);
+            }
         }
-        written += timings.time("write", || shard.finish())?;
+        // Only a shard whose pairs were all left out is still open.
+        written += shard.map_or(Ok(counts), ShardWriter::finish)?;
         progress(done, written);
     }
     Ok(())

@@ -15,6 +15,8 @@ use crate::model::{Keep, PrefixTree, Translator};
 
 /// About how many prefixes a source keeps open. It decides how many sources start at once.
 const TYPICAL_BRANCHES: usize = 16;
+/// With a tiny ε, the batch shrinks so that a step keeps no more tokens than this.
+const MAX_CHOICES: usize = 1 << 24;
 
 struct Branch<'a> {
     path: Path<'a>,
@@ -30,6 +32,8 @@ pub(super) fn run(
 ) -> Result<Vec<Finished>> {
     let mut tree = PrefixTree::new(translator);
     let keep = Keep { best: 1, floor: sampling.epsilon };
+    let most_kept = (sampling.epsilon.recip() as usize).min(translator.vocabulary_size());
+    let batch = batch.min(MAX_CHOICES.div_ceil(most_kept));
     let (mut open, mut finished) = (Vec::new(), Vec::new());
     loop {
         let room = batch.saturating_sub(open.len());

@@ -47,9 +47,13 @@ pub enum Backend {
 }
 
 impl Backend {
-    /// The first GPU if this build can use one, or else the CPU.
+    /// The first GPU if this build is for GPUs and the machine has one, or else the CPU.
     pub fn fastest() -> Self {
-        if candle_core::Device::new_cuda(0).is_ok() { Self::Cuda(0) } else { Self::Tuned }
+        #[cfg(feature = "cuda")]
+        if ops::Cuda::exists() {
+            return Self::Cuda(0);
+        }
+        Self::Tuned
     }
 }
 

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::Compute;
 use super::transformer::Stack;
-use crate::{Error, Result};
+use crate::Result;
 
 /// While a GPU runs one lane's batch, the others prepare theirs.
 const GPU_LANES: usize = 4;
@@ -42,15 +42,14 @@ impl Pace {
         rayon::current_num_threads().min(self.max_lanes)
     }
 
-    /// Gives `work` the size of a batch. If a GPU runs out of memory, that is halved for good.
+    /// Gives `work` the size of a batch. If a GPU runs out of memory, that is halved, and a size
+    /// that then works is kept.
     pub fn run<T>(&self, work: impl Fn(usize) -> Result<T>) -> Result<T> {
+        let mut batch = self.batch.load(Ordering::Relaxed);
         loop {
-            let batch = self.batch.load(Ordering::Relaxed);
             match work(batch) {
-                Err(error) if batch > 1 && is_out_of_memory(&error) => {
-                    self.batch.fetch_min(batch / 2, Ordering::Relaxed);
-                }
-                result => return result,
+                Err(error) if batch > 1 && error.is_out_of_memory() => batch /= 2,
+                result => return result.inspect(|_| _ = self.batch.fetch_min(batch, Ordering::Relaxed)),
             }
         }
     }
@@ -73,10 +72,4 @@ impl Pace {
             Ok(parts.collect::<Result<Vec<_>>>()?.concat())
         })
     }
-}
-
-/// The driver's and cuBLAS's words for it.
-fn is_out_of_memory(error: &Error) -> bool {
-    let has = |cause: &candle_core::Error, word| cause.to_string().contains(word);
-    matches!(error, Error::Tensor(cause) if has(cause, "OUT_OF_MEMORY") || has(cause, "ALLOC_FAILED"))
 }

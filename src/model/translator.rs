@@ -141,6 +141,10 @@ impl Translator {
         Pace::new(decoder, compute, usual, cached + vocabulary)
     }
 
+    pub fn vocabulary_size(&self) -> usize {
+        self.network.vocabulary
+    }
+
     pub fn end_token(&self) -> u32 {
         self.network.end_token
     }

@@ -108,6 +108,8 @@ fn appending_keeps_old_files_and_attached_decoders() {
     scratch.succeeds(&format!("{second} --shard 1/2"), "");
     assert_eq!(Memory::open(scratch.path("memory")).unwrap().manifest(), attached.manifest());
     scratch.fails("build --out memory --add-metric chrf++", &["unfinished"]);
+    let edited = format!("{} --append", part("edited", 1..90));
+    scratch.fails(&edited, &["39 of the memory's 40 pairs would be stored twice"]);
     // Repeating an append adds nothing, and a corpus may start with the pairs that are there.
     let all = format!("{} --append", part("all", 0..100));
     for line in [&format!("{second} --shard 0/2"), "merge memory", &second, &all, &all, "verify memory"] {

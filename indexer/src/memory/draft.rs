@@ -6,10 +6,11 @@ use std::path::Path;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::manifest::{MANIFEST, WORK_FOLDER};
+use super::manifest::{MANIFEST, MAX_SHARDS, WORK_FOLDER, shard_file};
 use super::plan::Plan;
 use super::workspace::Workspace;
-use super::{Counts, Manifest, Memory, open_listed};
+use super::{Counts, Manifest, Memory, Segment, open_listed};
+use crate::error::check_limit;
 use crate::file::read_json;
 use crate::{Checksum, Error, FORMAT_VERSION, FileRecord, IndexBuilder, Result};
 
@@ -46,7 +47,7 @@ impl Memory {
     /// refuses shards that are missing, damaged or of another build. A finished memory is left as it is.
     pub fn merge(folder: &Path) -> Result<Self> {
         let earlier = folder.join(MANIFEST).exists().then(|| Self::open(folder)).transpose()?;
-        earlier.as_ref().map(|memory| Draft::tidy(folder, &memory.manifest)).transpose()?;
+        earlier.as_ref().map(Self::tidy).transpose()?;
         let Ok(plan) = Plan::read(folder) else { return Self::open_whole(folder) };
         let draft = Draft::new(Workspace::open(folder, false)?, plan, earlier)?;
         let firsts: Vec<_> = draft.plan.shards(None).map(|ids| ids.start).collect();
@@ -61,7 +62,17 @@ impl Memory {
         };
         let checked: Vec<_> = firsts.into_par_iter().zip(draft.receipts()?).map(verify).collect();
         checked.into_iter().collect::<Result<()>>()?;
+        draft.basis().map(|basis| basis.verify(folder)).transpose()?;
         draft.finish()
+    }
+
+    /// Removes what a build left that was killed just after it had written this memory's manifest.
+    pub fn tidy(&self) -> Result<()> {
+        let is_left_over = || Plan::read(&self.folder).is_ok_and(|plan| plan.is_done(&self.manifest));
+        match is_left_over().then(|| Workspace::open(&self.folder, false)).transpose()? {
+            Some(work) if is_left_over() => work.close(),
+            _ => Workspace::sweep(&self.folder),
+        }
     }
 
     /// [`Self::open`], and sees that every file is there.
@@ -86,16 +97,13 @@ impl Draft {
         if Manifest::read(folder).ok().as_ref() != earlier.as_ref().map(Memory::manifest) {
             return Err(Error::Busy { path: folder.clone() });
         }
+        let manifest = earlier.as_ref().map(Memory::manifest);
+        let segment = Segment { first_id: manifest.map_or(0, Manifest::id_count), ..plan.segment.clone() };
+        let settings = manifest.map_or(&plan.settings, |manifest| &manifest.settings).clone();
+        Plan { settings, segment }.check_same(&plan, folder)?;
+        let segments = manifest.iter().flat_map(|manifest| &manifest.segments).chain([&plan.segment]);
+        check_limit("the number of shards", segments.map(Segment::shard_count).sum(), MAX_SHARDS)?;
         Ok(Self { work, plan, earlier })
-    }
-
-    /// Removes what a build left that was killed just after it had written `manifest`.
-    pub fn tidy(folder: &Path, manifest: &Manifest) -> Result<()> {
-        let is_left_over = || Plan::read(folder).is_ok_and(|plan| plan.is_done(manifest));
-        match is_left_over().then(|| Workspace::open(folder, false)).transpose()? {
-            Some(work) if is_left_over() => work.close(),
-            _ => Workspace::sweep(folder),
-        }
     }
 
     /// The basis that all shards must use, if it has been set.
@@ -115,7 +123,7 @@ impl Draft {
         let folder = &self.work.publisher.folder;
         let receipt: Receipt = read_json(&Workspace::receipt(folder, &receipt_name(first_id)))?;
         if receipt.made_with != self.made_with(basis) {
-            let path = folder.join(super::manifest::shard_file(first_id, "*"));
+            let path = folder.join(shard_file(first_id, "*"));
             return Err(Error::OtherBuild { path, difference: "corpus, settings or basis".into() });
         }
         receipt.all_files().try_for_each(|file| file.locate(folder).map(drop))?;

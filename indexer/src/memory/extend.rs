@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::draft::Draft;
 use super::manifest::{MANIFEST, WORK_FOLDER, shard_file};
 use super::plan::Plan;
 use super::workspace::Workspace;
@@ -37,9 +36,10 @@ impl Memory {
     ) -> Result<Self, E> {
         let memory = Self::open(folder)?;
         if memory.has_metric(metric, model)? {
+            memory.remove_old_tables()?;
             return Ok(memory);
         }
-        Draft::tidy(folder, &memory.manifest)?;
+        memory.tidy()?;
         let work = Workspace::open(folder, false)?;
         if Plan::read(folder).is_ok() {
             return Err(Error::Unfinished { path: folder.into() }.into());
@@ -65,7 +65,24 @@ impl Memory {
             }
         }
         extension.finish(added, model)?;
-        Ok(Self::open(folder)?)
+        let memory = Self::open(folder)?;
+        memory.remove_old_tables()?;
+        Ok(memory)
+    }
+
+    /// Removes the tables that those with more metrics have replaced.
+    fn remove_old_tables(&self) -> Result<()> {
+        let added = (1..self.manifest.settings.metrics.len()).map(|count| format!("{count}.{TABLE}"));
+        let kinds: Vec<_> = added.chain([TABLE.into()]).collect();
+        for table in self.files()?.into_iter().filter(is_table) {
+            let stem = table.name.split('.').next().unwrap_or_default();
+            let older = kinds.iter().map(|kind| format!("{stem}.{kind}")).filter(|name| *name != table.name);
+            table.locate(&self.folder)?;
+            for path in older.map(|name| self.folder.join(name)).filter(|path| path.exists()) {
+                fs::remove_file(&path).map_err(Error::io(&path))?;
+            }
+        }
+        Ok(())
     }
 
     /// Fails if it cannot take `metric`, or has it from another model.
@@ -137,24 +154,21 @@ impl Extension<'_> {
             .verify(folder)
     }
 
-    /// Replaces the manifest, and then removes what only the old one named.
+    /// Replaces the catalog and the manifest.
     fn finish(self, added: Vec<FileRecord>, model: Option<&ModelId>) -> Result<()> {
         let (folder, mut manifest) = (&self.work.publisher.folder, self.memory.manifest.clone());
-        let listed: Vec<FileRecord> = read_json(&manifest.catalog.verify(folder)?)?;
-        let (mut replaced, mut catalog): (Vec<_>, Vec<_>) = listed.into_iter().partition(is_table);
+        let old_catalog = manifest.catalog.verify(folder)?;
+        let mut catalog: Vec<FileRecord> = read_json(&old_catalog)?;
+        catalog.retain(|file| !is_table(file));
         catalog.extend(added);
         catalog.sort_by(|a, b| a.name.cmp(&b.name));
-        replaced.push(manifest.catalog);
         manifest.catalog =
             self.work.publisher.publish_json(&format!("catalog-{}.json", self.tag), &catalog)?;
         manifest.counts.shard_bytes = catalog.iter().map(|file| file.bytes).sum();
         manifest.settings.metrics.push(self.metric.into());
         manifest.settings.reward_models.extend(model.map(|model| (self.metric.into(), model.clone())));
         self.work.publisher.publish_json(MANIFEST, &manifest)?;
-        for file in replaced {
-            let path = file.locate(folder)?;
-            fs::remove_file(&path).map_err(Error::io(&path))?;
-        }
+        fs::remove_file(&old_catalog).map_err(Error::io(&old_catalog))?;
         self.work.close()
     }
 }

@@ -18,7 +18,7 @@ pub(super) const MANIFEST: &str = "manifest.json";
 pub(super) const WORK_FOLDER: &str = "cbdt-build";
 pub(super) const SHARD_FOLDER: &str = "shards";
 /// Each shard takes a few mappings, and a process may have about 65,000.
-const MAX_SHARDS: usize = 1 << 16;
+pub(super) const MAX_SHARDS: usize = 1 << 16;
 
 /// Which model was used.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

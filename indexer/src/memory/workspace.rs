@@ -1,6 +1,7 @@
 //! The work folder of an unfinished build: its locks, and the receipts of what is done.
 
 use std::fs::{self, File, TryLockError};
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -48,11 +49,18 @@ impl Workspace {
         let path = self.publisher.scratch.join(format!("{name}.lock"));
         let turn = lock_file(&path)?;
         turn.lock().map_err(Error::io(&path))?;
-        read(&Self::receipt(&self.publisher.folder, name)).or_else(|_| {
-            let receipt = make()?;
-            self.publisher.publish_json(&format!("{WORK_FOLDER}/{name}.json"), &receipt)?;
-            Ok(receipt)
-        })
+        match read(&Self::receipt(&self.publisher.folder, name)) {
+            // A receipt that cannot be read just now may well be there.
+            Err(Error::Io { path, cause }) if cause.kind() != ErrorKind::NotFound => {
+                Err(Error::Io { path, cause })
+            }
+            Err(_) => {
+                let receipt = make()?;
+                self.publisher.publish_json(&format!("{WORK_FOLDER}/{name}.json"), &receipt)?;
+                Ok(receipt)
+            }
+            found => found,
+        }
     }
 
     /// Removes the work folder.

@@ -64,9 +64,9 @@ impl MemoryWriter {
 
         let mut writer =
             Self { folder: folder.into(), settings, share: scope.share, draft: None, basis: None };
-        if let Some(manifest) = manifest {
-            Draft::tidy(folder, manifest)?;
-            if is_held(&plan, manifest, scope, folder)? {
+        if let Some(memory) = &earlier {
+            memory.tidy()?;
+            if is_held(&plan, memory.manifest(), scope, folder)? {
                 return Ok(writer);
             }
         }

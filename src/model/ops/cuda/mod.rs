@@ -25,6 +25,17 @@ const USUAL_KEPT: usize = 8;
 pub struct Cuda(Arc<Gpu>);
 
 impl Cuda {
+    /// A GPU that is there but cannot be used counts, so that its error is seen.
+    pub fn exists() -> bool {
+        use candle_core::cuda::cudarc::driver::{CudaContext, sys::CUresult};
+        match CudaContext::device_count() {
+            Ok(count) => count > 0,
+            Err(error) => {
+                !matches!(error.0, CUresult::CUDA_ERROR_NO_DEVICE | CUresult::CUDA_ERROR_STUB_LIBRARY)
+            }
+        }
+    }
+
     pub fn open(number: usize, precision: Precision) -> Result<Self> {
         Gpu::open(number, precision).map(Arc::new).map(Self)
     }
