@@ -44,7 +44,7 @@ pub struct Settings {
     /// The temperature over the cases [default: the decoder's own; 0.1 for the paper's]
     #[arg(long)]
     tau_x: Option<f32>,
-    /// The temperature over one case's hypotheses [default: 0.01, or 0.03 with --similarity chrf]
+    /// The temperature over one case's hypotheses [default: 0.01, or 0.1 with --similarity chrf]
     #[arg(long)]
     tau_y: Option<f32>,
     /// The memory's share of a combined score [default: the decoder's own; 0.5 for the paper's]

@@ -84,7 +84,7 @@ impl Decoding {
         let Temperatures { source, hypothesis } = Temperatures::default();
         let (k, source, hypothesis, mix, mixing) = match (decoder.without_mbr(), similarity) {
             (Decoder::Tm, _) => (64, 0.05, hypothesis, 0.8, Mixing::Adaptive),
-            (Decoder::Cbdt, Similarity::Chrf) => (64, source, 0.03, 0.5, Mixing::Fixed),
+            (Decoder::Cbdt, Similarity::Chrf) => (64, source, 0.1, 0.5, Mixing::Fixed),
             _ => (256, source, hypothesis, 0.5, Mixing::Fixed),
         };
         let temperatures = Temperatures { source, hypothesis };

@@ -30,7 +30,7 @@ fn tm_and_chrf_similarity_follow_their_equations() {
         );
         for (index, candidate) in CANDIDATES.iter().enumerate() {
             tm[index] += weight * chrf(candidate, reference);
-            let closeness = softmax(own.iter().map(|text| chrf(candidate, text) / 100.0 / 0.03).collect());
+            let closeness = softmax(own.iter().map(|text| chrf(candidate, text) / 100.0 / 0.1).collect());
             cbdt[index] += weight * (0..2).map(|j| closeness[j] * chrf(own[j], reference)).sum::<f64>();
         }
     }
