@@ -23,6 +23,7 @@ mod weights;
 
 use std::sync::Arc;
 
+use candle_core::{DType, Device};
 pub use comet::Comet;
 pub use encoder::Encoder;
 pub(crate) use languages::Language;
@@ -40,7 +41,7 @@ pub enum Backend {
     /// Kernels tuned for this CPU: int8 at [`Precision::Fast`], else f32.
     #[default]
     Tuned,
-    /// candle's own operations in f32, which are not tied to the CPU.
+    /// The GPU's operations, run on the CPU: f16 at [`Precision::Fast`], else f32.
     Portable,
     /// The NVIDIA GPU of this number: bf16 at [`Precision::Fast`], else f32. It needs the `cuda` feature.
     Cuda(usize),
@@ -50,7 +51,7 @@ impl Backend {
     /// The first GPU if this build is for GPUs and the machine has one, or else the CPU.
     pub fn fastest() -> Self {
         #[cfg(feature = "cuda")]
-        if ops::Cuda::exists() {
+        if ops::cuda::exists() {
             return Self::Cuda(0);
         }
         Self::Tuned
@@ -72,10 +73,13 @@ impl Compute {
     fn ops(&self) -> Result<Arc<dyn ops::Ops>> {
         Ok(match self.backend {
             Backend::Tuned => Arc::new(ops::Tuned { precision: self.precision }),
-            Backend::Portable => Arc::new(ops::Portable { device: candle_core::Device::Cpu }),
+            Backend::Portable => {
+                let dtype = if self.precision == Precision::Fast { DType::F16 } else { DType::F32 };
+                Arc::new(ops::Portable { device: Device::Cpu, dtype })
+            }
             #[cfg(feature = "cuda")]
             Backend::Cuda(number) => Arc::new(
-                ops::Cuda::open(number, self.precision)
+                ops::cuda::open(number, self.precision)
                     .map_err(|cause| crate::Error::Gpu { number, cause })?,
             ),
             #[cfg(not(feature = "cuda"))]

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use candle_core::Tensor;
 
-use super::ops::{Choice, Keep, Reused, Then};
+use super::ops::{Choice, Keep, Then};
 use super::transformer::Step;
 use super::translator::{Network, Translator};
 use crate::{Error, Result};
@@ -89,8 +89,7 @@ impl<'a> PrefixTree<'a> {
     pub fn start(&mut self, sources: &[&[u32]]) -> Result<Vec<Prefix>> {
         let Network { encoder, decoder, start_token, .. } = &self.translator.network;
         let slots = sources.iter().map(|source| self.allocate(source.len())).collect::<Result<Vec<_>>>()?;
-        let mut rows = Reused::<Vec<u32>>::default();
-        rows.list.extend(slots.iter().flat_map(|slots| &slots.rows));
+        let rows: Vec<u32> = slots.iter().flat_map(|slots| slots.rows.iter().copied()).collect();
         decoder.store_sources(&encoder.encode(sources, false)?, &self.caches, &rows)?;
         let root =
             |source| Node { parent: None, source, token: *start_token, length: 0, slot: OnceCell::new() };
@@ -136,13 +135,13 @@ impl<'a> PrefixTree<'a> {
         for prefix in prefixes {
             let slot = self.allocate(1)?;
             step.tokens.push(prefix.0.token);
-            step.slots.list.push(prefix.0.slot.get_or_init(|| slot).rows[0]);
+            step.slots.push(prefix.0.slot.get_or_init(|| slot).rows[0]);
             let rows = prefix.path().filter_map(|node| node.slot.get()).map(|slot| slot.rows[0]);
             let rows: Vec<_> = rows.collect();
-            step.prefixes.list.push(rows.iter().copied(), [rows.len() - 1]);
+            step.prefixes.push(rows.iter().copied(), [rows.len() - 1]);
         }
         for siblings in prefixes.chunk_by(|a, b| Rc::ptr_eq(&a.0.source, &b.0.source)) {
-            step.sources.list.push(siblings[0].0.source.rows.iter().copied(), siblings.iter().map(|_| 0));
+            step.sources.push(siblings[0].0.source.rows.iter().copied(), siblings.iter().map(|_| 0));
         }
         self.translator.network.decoder.decode(&step, &self.caches)
     }

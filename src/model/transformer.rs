@@ -6,7 +6,7 @@ use candle_core::Tensor;
 use cbdt_kernels::{Activation, Heads, Visibility};
 use rayon::prelude::*;
 
-use super::ops::{Linear, Norm, Ops, Reused, Then};
+use super::ops::{Linear, Norm, Ops, Then};
 use super::weights::{Table, Weights};
 use crate::Result;
 
@@ -115,11 +115,11 @@ pub(super) struct Stack {
 pub(super) struct Step {
     pub tokens: Vec<u32>,
     /// The cache rows that receive the new tokens' keys and values.
-    pub slots: Reused<Vec<u32>>,
+    pub slots: Vec<u32>,
     /// The cache rows of each prefix, the new one included.
-    pub prefixes: Reused<Visibility>,
+    pub prefixes: Visibility,
     /// The cache rows of each prefix's source.
-    pub sources: Reused<Visibility>,
+    pub sources: Visibility,
 }
 
 impl Stack {
@@ -136,15 +136,15 @@ impl Stack {
         mut visit: impl FnMut(&Tensor) -> Result<()>,
     ) -> Result<Tensor> {
         let (mut tokens, mut starts) = (Vec::new(), Vec::new());
-        let (mut all, mut firsts) = <(Reused<Visibility>, Reused<Visibility>)>::default();
+        let (mut all, mut firsts) = (Visibility::default(), Visibility::default());
         for sentence in sentences.iter().map(AsRef::as_ref) {
             let rows = tokens.len() as u32..(tokens.len() + sentence.len()) as u32;
             tokens.extend_from_slice(sentence);
             starts.push(rows.start);
-            all.list.push(rows.clone(), 0..sentence.len());
-            firsts.list.push(rows, [0]);
+            all.push(rows.clone(), 0..sentence.len());
+            firsts.push(rows, [0]);
         }
-        let mut states = self.embed(&tokens, &all.list)?;
+        let mut states = self.embed(&tokens, &all)?;
         visit(&states)?;
         for (index, layer) in self.layers.iter().enumerate() {
             let mut input = self.before(&states, &layer.own.norm)?;
@@ -163,7 +163,7 @@ impl Stack {
     }
 
     /// Puts each decoder layer's keys and values for the `encoded` source tokens into its cache.
-    pub fn store_sources(&self, encoded: &Tensor, caches: &[Tensor], slots: &Reused<Vec<u32>>) -> Result<()> {
+    pub fn store_sources(&self, encoded: &Tensor, caches: &[Tensor], slots: &[u32]) -> Result<()> {
         for (cross, cache) in self.layers.iter().filter_map(|layer| layer.cross.as_ref()).zip(caches) {
             self.ops.store(cache, slots, &cross.key_value.forward(encoded, Then::Nothing)?)?;
         }
@@ -173,7 +173,7 @@ impl Stack {
     /// The final state of each new token. `caches` holds one matrix of keys and values per layer.
     pub fn decode(&self, step: &Step, caches: &[Tensor]) -> Result<Tensor> {
         let cross_heads = Heads { bias: None, ..self.heads };
-        let mut states = self.embed(&step.tokens, &step.prefixes.list)?;
+        let mut states = self.embed(&step.tokens, &step.prefixes)?;
         for (layer, cache) in self.layers.iter().zip(caches) {
             let input = self.before(&states, &layer.own.norm)?;
             self.ops.store(cache, &step.slots, &layer.own.key_value.forward(&input, Then::Nothing)?)?;
@@ -203,7 +203,7 @@ impl Stack {
         states: &Tensor,
         input: &Tensor,
         keys_values: &Tensor,
-        seen: &Reused<Visibility>,
+        seen: &Visibility,
         heads: &Heads,
     ) -> Result<Tensor> {
         let queries = attention.query.forward(input, Then::Nothing)?;

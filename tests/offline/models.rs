@@ -14,6 +14,7 @@ pub const EXACT: Compute = Compute { precision: Precision::Exact, backend: Backe
 /// The kernels that are not the CPU's own: the GPU's with `--features cuda`, else the portable ones.
 pub const DEVICE: Compute =
     Compute { backend: if cfg!(feature = "cuda") { Backend::Cuda(0) } else { Backend::Portable }, ..EXACT };
+const HALF: Compute = Compute { precision: Precision::Fast, ..DEVICE };
 pub const FAST: Compute = Compute { precision: Precision::Fast, ..EXACT };
 
 pub fn generator(name: &str, compute: &Compute) -> Generator {
@@ -25,7 +26,7 @@ fn encoders_match_sentence_transformers() {
     let texts: Vec<String> = expected("/texts");
     for name in ["bert-cls", "bert-mean"] {
         let theirs: Vec<Vec<f32>> = expected(&format!("/encoders/{name}"));
-        for (compute, tolerance) in [(EXACT, 1e-5), (DEVICE, 1e-5), (FAST, 0.04)] {
+        for (compute, tolerance) in [(EXACT, 1e-5), (DEVICE, 1e-5), (HALF, 0.04), (FAST, 0.04)] {
             let encoder = Encoder::load(&model(name), &compute).unwrap();
             let ours = encoder.embed(&texts).unwrap();
             assert_eq!(ours.len(), theirs.concat().len());
@@ -105,6 +106,29 @@ fn both_sets_of_kernels_draw_the_same_samples() {
             .zip(&portable)
             .all(|(a, b)| a.tokens == b.tokens && (a.log_prob - b.log_prob).abs() < 1e-2)
     );
+}
+
+#[test]
+fn half_precision_gives_about_the_same_first_tokens() {
+    for name in ["flan-t5", "m2m100", "marian"] {
+        let [exact, half] = [EXACT, HALF].map(|compute| {
+            let languages = Languages { source: "de".into(), target: "en".into() };
+            let generator = Generator::load(&model(name), &languages, &compute).unwrap();
+            let (length, sampling) =
+                (generator.forced_tokens() + 3, Sampling { count: 200, ..Sampling::default() });
+            generator
+                .with_max_length(length)
+                .unwrap()
+                .sample(&["a", "die Ebene"], &sampling)
+                .unwrap()
+                .concat()
+        });
+        let agree = exact
+            .iter()
+            .zip(&half)
+            .filter(|(a, b)| a.tokens == b.tokens && (a.log_prob - b.log_prob).abs() < 0.5);
+        assert!(agree.count() > 200 && exact != half, "{name}");
+    }
 }
 
 #[test]

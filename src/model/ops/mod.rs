@@ -2,24 +2,14 @@
 //! token, with no padding.
 
 #[cfg(feature = "cuda")]
-mod cuda;
+pub(super) mod cuda;
 mod portable;
 mod tuned;
 
 use candle_core::{DType, Device, Result, Tensor};
 use cbdt_kernels::{Activation, Heads, Visibility};
-#[cfg(feature = "cuda")]
-pub(super) use cuda::Cuda;
 pub(super) use portable::Portable;
 pub(super) use tuned::Tuned;
-
-/// A list that every layer reads. A GPU gets its copy once.
-#[derive(Default)]
-pub(super) struct Reused<T> {
-    pub list: T,
-    #[cfg(feature = "cuda")]
-    copy: std::cell::OnceCell<Tensor>,
-}
 
 /// A step that follows a linear layer and can be fused with it.
 #[derive(Clone, Copy)]
@@ -83,12 +73,12 @@ pub(super) trait Ops: Send + Sync {
         &self,
         queries: &Tensor,
         keys_values: &Tensor,
-        seen: &Reused<Visibility>,
+        seen: &Visibility,
         heads: &Heads,
     ) -> Result<Tensor>;
 
     /// Overwrites the rows `slots` of `cache` in place.
-    fn store(&self, cache: &Tensor, slots: &Reused<Vec<u32>>, rows: &Tensor) -> Result<()>;
+    fn store(&self, cache: &Tensor, slots: &[u32], rows: &Tensor) -> Result<()>;
 
     /// For each row of logits the tokens to keep and those `asked` for, in any order and perhaps twice.
     fn cut(&self, logits: &Tensor, keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>>;

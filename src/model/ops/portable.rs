@@ -1,12 +1,13 @@
 //! The operations in candle's own terms, for any device.
 
-use candle_core::{D, Device, Module, Result, Tensor};
+use candle_core::{D, DType, Device, Module, Result, Tensor};
 use cbdt_kernels::{Activation, Heads, Visibility};
 
-use super::{Choice, Keep, Linear, Norm, Ops, Reused, Then};
+use super::{Choice, Keep, Linear, Norm, Ops, Then};
 
 pub struct Portable {
     pub device: Device,
+    pub dtype: DType,
 }
 
 impl Linear for candle_nn::Linear {
@@ -30,6 +31,15 @@ impl Ops for Portable {
         &self.device
     }
 
+    fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    #[cfg(feature = "cuda")]
+    fn free_bytes(&self) -> Result<Option<usize>> {
+        self.device.as_cuda_device().ok().map(super::cuda::free_bytes).transpose()
+    }
+
     fn linear(&self, weight: Tensor, bias: Option<Tensor>) -> Result<Box<dyn Linear>> {
         Ok(Box::new(candle_nn::Linear::new(weight, bias)))
     }
@@ -50,10 +60,9 @@ impl Ops for Portable {
         &self,
         queries: &Tensor,
         keys_values: &Tensor,
-        seen: &Reused<Visibility>,
+        seen: &Visibility,
         heads: &Heads,
     ) -> Result<Tensor> {
-        let seen = &seen.list;
         let groups: Vec<_> = seen.queries.chunk_by(|a, b| a.keys == b.keys).collect();
         let height = groups.iter().map(|group| group.len()).max().unwrap_or(0);
         let length = groups.iter().map(|group| group[0].keys.len()).max().unwrap_or(0);
@@ -84,7 +93,7 @@ impl Ops for Portable {
         let values = by_head(keys_values.narrow(1, width, width)?, length)?;
         let queries = by_head(queries.index_select(&indices(query_rows)?, 0)?, height)?;
 
-        let mut scores = (queries.matmul(&keys.t()?)? * f64::from(heads.scale))?;
+        let mut scores = (queries.matmul(&keys.t()?)?.to_dtype(DType::F32)? * f64::from(heads.scale))?;
         if let Some(bias) = &heads.bias {
             let table = Tensor::from_slice(&bias.table, (heads.count, 2 * bias.reach + 1), &self.device)?;
             let bias = table.index_select(&indices(distances)?, 1)?;
@@ -93,19 +102,19 @@ impl Ops for Portable {
         }
         let mask = Tensor::from_vec(mask, (groups.len(), 1, 1, length), &self.device)?;
         let weights = candle_nn::ops::softmax_last_dim(&scores.broadcast_add(&mask)?)?;
-        let mixed = weights.matmul(&values)?.transpose(1, 2)?.reshape(((), width))?;
+        let mixed = weights.to_dtype(self.dtype)?.matmul(&values)?.transpose(1, 2)?.reshape(((), width))?;
         mixed.index_select(&indices(unpadded)?, 0)
     }
 
-    fn store(&self, cache: &Tensor, slots: &Reused<Vec<u32>>, rows: &Tensor) -> Result<()> {
-        let slots = Tensor::new(&slots.list[..], &self.device)?.unsqueeze(1)?;
+    fn store(&self, cache: &Tensor, slots: &[u32], rows: &Tensor) -> Result<()> {
+        let slots = Tensor::new(slots, &self.device)?.unsqueeze(1)?;
         cache.scatter_set(&slots.broadcast_as(rows.shape())?.contiguous()?, rows, 0)
     }
 
     /// Takes the maximum of every row again and again, so only the kept tokens leave the device.
     fn cut(&self, logits: &Tensor, keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>> {
         let (rows, tokens) = logits.dims2()?;
-        let log_probs = candle_nn::ops::log_softmax(logits, D::Minus1)?;
+        let log_probs = candle_nn::ops::log_softmax(&logits.to_dtype(DType::F32)?, D::Minus1)?;
         let taken = Tensor::full(f32::NEG_INFINITY, (rows, 1), &self.device)?.contiguous()?;
         let places = (0..)
             .step_by(tokens)

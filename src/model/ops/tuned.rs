@@ -4,7 +4,7 @@ use candle_core::{CpuStorage, Device, InplaceOp2, Layout, Result, Storage, Tenso
 use cbdt_kernels::{FloatMatrix, Heads, Int8Matrix, Visibility, vectorized};
 use rayon::prelude::*;
 
-use super::{Choice, Keep, Linear, Norm, Ops, Reused, Then};
+use super::{Choice, Keep, Linear, Norm, Ops, Then};
 use crate::Precision;
 
 /// Row-wise work is split into tasks of at least this many rows.
@@ -109,19 +109,17 @@ impl Ops for Tuned {
         &self,
         queries: &Tensor,
         keys_values: &Tensor,
-        seen: &Reused<Visibility>,
+        seen: &Visibility,
         heads: &Heads,
     ) -> Result<Tensor> {
         let mixed = with_values(queries, |queries| {
-            with_values(keys_values, |keys_values| {
-                cbdt_kernels::attend(queries, keys_values, &seen.list, heads)
-            })
+            with_values(keys_values, |keys_values| cbdt_kernels::attend(queries, keys_values, seen, heads))
         })??;
         Tensor::from_vec(mixed, queries.shape(), &Device::Cpu)
     }
 
-    fn store(&self, cache: &Tensor, slots: &Reused<Vec<u32>>, rows: &Tensor) -> Result<()> {
-        cache.inplace_op2(rows, &Store(&slots.list))
+    fn store(&self, cache: &Tensor, slots: &[u32], rows: &Tensor) -> Result<()> {
+        cache.inplace_op2(rows, &Store(slots))
     }
 
     fn cut(&self, logits: &Tensor, keep: Keep, asked: &[Vec<u32>]) -> Result<Vec<Vec<Choice>>> {
