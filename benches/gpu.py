@@ -65,7 +65,7 @@ def parity(models: tuple[Path, Path], sources: list[str], work: Path) -> list[li
         for name, (log_probs, vectors) in results.items():
             errors = [abs(own - truth.log_prob(*it)) / len(it[1]) for own, it in zip(log_probs, texts, strict=True)]
             cosines = (vectors * truth.embed(sources)).sum(1) / np.linalg.norm(vectors, axis=1)
-            rows.append([name, float(np.mean(errors)), float(1 - cosines.min())])
+            rows.append((name, float(np.mean(errors)), float(1 - cosines.min())))
     exact, fast, peers = rows
     assert exact[1] < 1e-4 and exact[2] < 1e-5 and fast[1] < 2 * peers[1] and fast[2] < 2 * peers[2] + 1e-5, rows
     return [[name, f"{error:.1e}", f"{distance:.1e}"] for name, error, distance in rows]
@@ -94,12 +94,19 @@ def throughput(models: tuple[Path, Path], pairs: list[tuple[str, str]], work: Pa
     own = ours["work"] / counts["cases"]
     return [
         ["The peers", f"{len(distinct) / len(few):.0f}", *(f"{1e3 * it:.1f}" for it in theirs), ""],
-        ["cbdt", f"{counts['hypotheses'] / counts['cases']:.0f}", "", "", f"{1e3 * own:.1f}", f"{theirs[2] / own:.1f}×"],
+        [
+            "cbdt",
+            f"{counts['hypotheses'] / counts['cases']:.0f}",
+            "",
+            "",
+            f"{1e3 * own:.1f}",
+            f"{theirs[2] / own:.1f}×",
+        ],
     ]
 
 
-@torch.no_grad()
 def main() -> None:
+    torch.set_grad_enabled(False)
     arguments = parser(__doc__)
     arguments.add_argument("--pairs", type=int, default=2000, help="of multidomain's dev sets")
     arguments.add_argument("--tokens", type=int, default=32, help="of a hypothesis, and the most of a source")
