@@ -73,3 +73,24 @@ impl Pace {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_full_gpu_shrinks_the_batch_and_only_if_that_helps() {
+        let pace = Pace { batch: 64.into(), max_lanes: 1 };
+        let run = |most: usize, words: &'static str| {
+            pace.run(
+                |batch| if batch <= most { Ok(batch) } else { Err(candle_core::Error::msg(words).into()) },
+            )
+            .ok()
+        };
+        assert_eq!(run(20, "CUDA_ERROR_LAUNCH_FAILED"), None);
+        assert_eq!(run(0, "CUDA_ERROR_OUT_OF_MEMORY"), None);
+        assert_eq!(run(100, ""), Some(64));
+        assert_eq!(run(20, "CUDA_ERROR_OUT_OF_MEMORY"), Some(16));
+        assert_eq!(run(100, ""), Some(16));
+    }
+}
