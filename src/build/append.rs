@@ -24,7 +24,7 @@ pub(super) fn leading_pairs_in(memory: &Memory, pairs: &[Pair]) -> Result<usize>
 
 /// Refuses an edited copy of the memory's own corpus, which would store most of it twice.
 pub(super) fn refuse_repeats(memory: &Memory, pairs: &[Pair], input: Checksum) -> Result<()> {
-    if memory.manifest().segments.iter().any(|segment| segment.corpus == input) {
+    if memory.manifest().holds(input) {
         return Ok(());
     }
     let given: HashSet<_> = pairs.iter().map(|pair| (&pair.source[..], &pair.reference[..])).collect();

@@ -67,9 +67,13 @@ impl Ranking {
     }
 
     #[inline(always)]
+    fn bucket(&self, product: i32) -> usize {
+        ((i64::from(product) * self.factor + self.shift) >> 16).clamp(0, BUCKETS as i64 - 1) as usize
+    }
+
+    #[inline(always)]
     fn insert(&mut self, entry: u32, product: i32) {
-        let bucket =
-            ((i64::from(product) * self.factor + self.shift) >> 16).clamp(0, BUCKETS as i64 - 1) as usize;
+        let bucket = self.bucket(product);
         let earlier = std::mem::replace(&mut self.heads[bucket], self.chains.len() as u32);
         self.chains.push((entry, earlier));
         self.top = self.top.max(bucket);
@@ -79,8 +83,7 @@ impl Ranking {
     #[inline]
     pub fn take(&mut self) -> Option<u32> {
         loop {
-            let lowest = (i64::from(self.floor) * self.factor + self.shift) >> 16;
-            let lowest = lowest.clamp(0, self.top as i64) as usize;
+            let lowest = self.bucket(self.floor).min(self.top);
             if let Some(above) = self.heads[lowest..=self.top].iter().rposition(|&head| head != NONE) {
                 self.top = lowest + above;
                 let entry;

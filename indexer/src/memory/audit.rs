@@ -25,10 +25,15 @@ pub struct RewardSummary {
 }
 
 impl Memory {
+    /// The shards' files.
+    pub(super) fn catalog(&self) -> Result<Vec<FileRecord>> {
+        read_json(&self.manifest.catalog.verify(&self.folder)?)
+    }
+
     /// Every file but the manifest, with its size and checksum.
     pub fn files(&self) -> Result<Vec<FileRecord>> {
         let manifest = &self.manifest;
-        let mut files: Vec<FileRecord> = read_json(&manifest.catalog.verify(&self.folder)?)?;
+        let mut files = self.catalog()?;
         files.extend([&manifest.index, &manifest.catalog].into_iter().chain(&manifest.basis).cloned());
         Ok(files)
     }

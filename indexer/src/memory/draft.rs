@@ -93,11 +93,11 @@ impl Draft {
     /// `earlier` is the memory as it was before `work` was locked.
     pub fn new(work: Workspace, plan: Plan, earlier: Option<Memory>) -> Result<Self> {
         let folder = &work.publisher.folder;
+        let manifest = earlier.as_ref().map(Memory::manifest);
         // Another writer may have finished in the meantime.
-        if Manifest::read(folder).ok().as_ref() != earlier.as_ref().map(Memory::manifest) {
+        if Manifest::read(folder).ok().as_ref() != manifest {
             return Err(Error::Busy { path: folder.clone() });
         }
-        let manifest = earlier.as_ref().map(Memory::manifest);
         let segment = Segment { first_id: manifest.map_or(0, Manifest::id_count), ..plan.segment.clone() };
         let settings = manifest.map_or(&plan.settings, |manifest| &manifest.settings).clone();
         Plan { settings, segment }.check_same(&plan, folder)?;
@@ -162,10 +162,10 @@ impl Draft {
         let mut index = IndexBuilder::new(settings.dimension, settings.precision)?;
         let (mut segments, mut counts, mut catalog) = (Vec::new(), Counts::default(), Vec::new());
         let receipts = self.receipts()?;
-        if let Some(Memory { manifest, index: old, .. }) = &self.earlier {
+        if let Some(memory @ Memory { manifest, index: old, .. }) = &self.earlier {
             manifest.index.verify(&publisher.folder)?;
             index.add_all(old)?;
-            catalog = read_json(&manifest.catalog.verify(&publisher.folder)?)?;
+            catalog = memory.catalog()?;
             (segments, counts) = (manifest.segments.clone(), manifest.counts);
         }
         for receipt in receipts {

@@ -11,13 +11,15 @@ use super::manifest::{MANIFEST, WORK_FOLDER, shard_file};
 use super::plan::Plan;
 use super::workspace::Workspace;
 use super::{Case, Memory, ModelId, Segment, table};
-use crate::file::{SectionData, read_json, write_container};
+use crate::file::{SectionData, read_json};
 use crate::{Checksum, Error, FileRecord, Result};
 
 const TABLE: &str = "parquet";
 
 struct Extension<'a> {
     memory: Memory,
+    /// The shards' files before this run.
+    catalog: Vec<FileRecord>,
     work: Workspace,
     metric: &'a str,
     /// Tells this run's receipts and catalog from any other's.
@@ -49,8 +51,8 @@ impl Memory {
             return Err(Error::Busy { path: folder.into() }.into());
         }
         let facts = (memory.manifest.catalog.checksum, metric, model.map(|model| model.fingerprint));
-        let extension =
-            Extension { memory, work, metric, tag: xxh3_64(format!("{facts:?}").as_bytes()).into() };
+        let tag = xxh3_64(format!("{facts:?}").as_bytes()).into();
+        let extension = Extension { catalog: memory.catalog()?, memory, work, metric, tag };
 
         let (mut added, mut done) = (Vec::new(), 0);
         for segment in &extension.memory.manifest.segments {
@@ -129,10 +131,7 @@ impl Extension<'_> {
         let number = self.memory.manifest.settings.metrics.len();
         let name = shard_file(ids.start, &format!("rewards{number}"));
         let sections = [SectionData::from_pieces("rewards", rewards.iter().map(Vec::as_slice))];
-        let mapped = self
-            .work
-            .publisher
-            .publish(&name, |writer| write_container(writer, segment.owner(&name), &sections))?;
+        let mapped = self.work.publish_mapped(segment, &name, &sections)?;
         let old = self.old_table(ids)?;
         let table = self
             .work
@@ -147,8 +146,7 @@ impl Extension<'_> {
 
     fn old_table(&self, ids: &Range<u32>) -> Result<PathBuf> {
         let (folder, start) = (&self.work.publisher.folder, shard_file(ids.start, ""));
-        let table =
-            self.memory.files()?.into_iter().find(|file| file.name.starts_with(&start) && is_table(file));
+        let table = self.catalog.iter().find(|file| file.name.starts_with(&start) && is_table(file));
         table
             .ok_or_else(|| Error::damaged(folder, format!("it lists no table {start}{TABLE}")))?
             .verify(folder)
@@ -158,7 +156,7 @@ impl Extension<'_> {
     fn finish(self, added: Vec<FileRecord>, model: Option<&ModelId>) -> Result<()> {
         let (folder, mut manifest) = (&self.work.publisher.folder, self.memory.manifest.clone());
         let old_catalog = manifest.catalog.verify(folder)?;
-        let mut catalog: Vec<FileRecord> = read_json(&old_catalog)?;
+        let mut catalog = self.catalog;
         catalog.retain(|file| !is_table(file));
         catalog.extend(added);
         catalog.sort_by(|a, b| a.name.cmp(&b.name));

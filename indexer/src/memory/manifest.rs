@@ -202,6 +202,11 @@ impl Manifest {
         self.segments.iter().map(|segment| segment.pairs).sum()
     }
 
+    /// Whether some of its pairs came from the input whose hash is `corpus`.
+    pub fn holds(&self, corpus: Checksum) -> bool {
+        self.segments.iter().any(|segment| segment.corpus == corpus)
+    }
+
     /// The size of all files.
     pub fn bytes(&self) -> u64 {
         let files = [Some(&self.index), self.basis.as_ref(), Some(&self.catalog)].into_iter().flatten();

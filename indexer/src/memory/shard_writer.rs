@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::draft::{Draft, Receipt, receipt_name, sources_file};
 use super::manifest::shard_file;
 use super::{Basis, Counts, VectorEncoding, table};
-use crate::file::{SectionData, write_container};
+use crate::file::SectionData;
 use crate::index::unit_vector;
 use crate::{Error, FileRecord, Result};
 
@@ -143,8 +143,7 @@ impl<'a> ShardWriter<'a> {
     }
 
     fn publish(&self, name: &str, sections: &[SectionData]) -> Result<FileRecord> {
-        let owner = self.draft.plan.segment.owner(name);
-        self.draft.work.publisher.publish(name, |writer| write_container(writer, owner, sections))
+        self.draft.work.publish_mapped(&self.draft.plan.segment, name, sections)
     }
 
     fn write_cases(&self) -> Result<FileRecord> {

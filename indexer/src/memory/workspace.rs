@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::manifest::WORK_FOLDER;
-use crate::file::Publisher;
-use crate::{Error, Result};
+use super::manifest::{Segment, WORK_FOLDER};
+use crate::file::{Publisher, SectionData, write_container};
+use crate::{Error, FileRecord, Result};
 
 /// The work folder is renamed to this before it is emptied, so that it is never seen half removed.
 const DISCARDED: &str = "cbdt-build.done";
@@ -61,6 +61,16 @@ impl Workspace {
             }
             found => found,
         }
+    }
+
+    /// Writes the mapped file `name` of a `segment`.
+    pub fn publish_mapped(
+        &self,
+        segment: &Segment,
+        name: &str,
+        sections: &[SectionData],
+    ) -> Result<FileRecord> {
+        self.publisher.publish(name, |writer| write_container(writer, segment.owner(name), sections))
     }
 
     /// Removes the work folder.

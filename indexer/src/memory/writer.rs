@@ -162,7 +162,7 @@ fn is_held(plan: &Plan, manifest: &Manifest, scope: Scope, folder: &Path) -> Res
     let mut settings = manifest.settings.clone();
     if scope.append {
         plan.check_same(&Plan { settings, segment: plan.segment.clone() }, folder)?;
-        return Ok(manifest.segments.iter().any(|segment| segment.corpus == plan.segment.corpus));
+        return Ok(manifest.holds(plan.segment.corpus));
     }
     // Metrics may have been added since.
     if settings.metrics.starts_with(&plan.settings.metrics) {
