@@ -48,7 +48,7 @@ impl Encoder {
         let files = ModelFiles::open(model, "config.json")?;
         bert::check(&files)?;
         let config: SentenceConfig = files.json_or_default("sentence_bert_config.json")?;
-        let weights = Weights::open(&files, "", compute.ops()?)?;
+        let weights = Weights::open(&files, "", compute.finer_ops()?)?;
         let (network, tokenizer) = rayon::join(|| bert::load(&files, &weights), || Tokenizer::load(&files));
         let ((stack, positions), tokenizer) = (network?, tokenizer?);
         let asked = config.max_seq_length.or(tokenizer.config.model_max_length.map(|length| length as usize));

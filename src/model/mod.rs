@@ -70,9 +70,17 @@ pub struct Compute {
 }
 
 impl Compute {
+    /// For the sentence encoder, whose errors CBDT multiplies by 1 / τ_Y.
+    fn finer_ops(&self) -> Result<Arc<dyn ops::Ops>> {
+        match self.backend {
+            Backend::Tuned => Ok(Arc::new(ops::Tuned { precision: self.precision, rotates: true })),
+            _ => self.ops(),
+        }
+    }
+
     fn ops(&self) -> Result<Arc<dyn ops::Ops>> {
         Ok(match self.backend {
-            Backend::Tuned => Arc::new(ops::Tuned { precision: self.precision }),
+            Backend::Tuned => Arc::new(ops::Tuned { precision: self.precision, rotates: false }),
             Backend::Portable => {
                 let dtype = if self.precision == Precision::Fast { DType::F16 } else { DType::F32 };
                 Arc::new(ops::Portable { device: Device::Cpu, dtype })

@@ -12,6 +12,8 @@ const TASK_ROWS: usize = 32;
 
 pub struct Tuned {
     pub precision: Precision,
+    /// Whether int8 layers are [rotated](Int8Matrix::rotated), which takes a little time.
+    pub rotates: bool,
 }
 
 fn values_of<'a>(storage: &'a CpuStorage, layout: &Layout) -> Result<&'a [f32]> {
@@ -86,6 +88,7 @@ impl Ops for Tuned {
         let (inputs, bias) = (weight.dim(1)?, bias.map(|bias| bias.to_vec1()).transpose()?);
         Ok(Box::new(with_values(&weight, |weight| match self.precision {
             Precision::Exact => Matrix::Float(FloatMatrix::new(weight, inputs, bias)),
+            Precision::Fast if self.rotates => Matrix::Int8(Int8Matrix::rotated(weight.into(), inputs, bias)),
             Precision::Fast => Matrix::Int8(Int8Matrix::new(weight, inputs, bias)),
         })?))
     }

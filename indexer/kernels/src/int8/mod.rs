@@ -8,6 +8,7 @@
 
 #[cfg(target_arch = "x86_64")]
 mod panels;
+mod rotation;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -92,6 +93,7 @@ pub struct Int8Matrix {
     packed: Packed,
     outputs: Outputs,
     inputs: usize,
+    is_rotated: bool,
 }
 
 impl Int8Matrix {
@@ -102,6 +104,13 @@ impl Int8Matrix {
             return Self::packed_by(weights, inputs, bias, pack_for(kernel));
         }
         Self::packed_by(weights, inputs, bias, pack_for_library)
+    }
+
+    /// [`Self::new`] for inputs with a few huge values. It about halves an encoder's error, and
+    /// cannot [`Self::multiply_codes`].
+    pub fn rotated(mut weights: Vec<f32>, inputs: usize, bias: Option<Vec<f32>>) -> Self {
+        weights.par_chunks_mut(inputs).with_min_len(64).for_each(rotation::rotate);
+        Self { is_rotated: true, ..Self::new(&weights, inputs, bias) }
     }
 
     fn packed_by(
@@ -118,7 +127,8 @@ impl Int8Matrix {
             .unzip();
         let bias = bias.unwrap_or_else(|| vec![0.0; count]);
         assert_eq!(bias.len(), count);
-        Self { packed: pack(&codes, width), outputs: Outputs { scales, weight_sums, bias }, inputs }
+        let outputs = Outputs { scales, weight_sums, bias };
+        Self { packed: pack(&codes, width), outputs, inputs, is_rotated: false }
     }
 
     /// The length of a quantised row of `inputs` values.
@@ -132,13 +142,24 @@ impl Int8Matrix {
         let mut codes = vec![0; rows.len() / self.inputs * width];
         let steps: Vec<_> = (rows.par_chunks(self.inputs).zip(codes.par_chunks_mut(width)))
             .with_min_len(64)
-            .map(|(row, codes)| quantize(row, &mut codes[..self.inputs]))
+            .map_init(Vec::new, |rotated, (row, codes)| {
+                if self.is_rotated {
+                    row.clone_into(rotated);
+                    rotation::rotate(rotated);
+                }
+                quantize(if self.is_rotated { rotated } else { row }, &mut codes[..self.inputs])
+            })
             .collect();
-        self.multiply_codes(&codes, &steps)
+        self.products(&codes, &steps)
     }
 
     /// Like [`Self::multiply`], for rows already [`quantize`]d and [`Self::padded`].
     pub fn multiply_codes(&self, codes: &[u8], rows: &[Quantization]) -> Vec<f32> {
+        assert!(!self.is_rotated);
+        self.products(codes, rows)
+    }
+
+    fn products(&self, codes: &[u8], rows: &[Quantization]) -> Vec<f32> {
         let (width, outputs) = (Self::padded(self.inputs), self.outputs.scales.len());
         assert_eq!(codes.len(), rows.len() * width);
         if rows.is_empty() || outputs == 0 {
@@ -236,6 +257,19 @@ mod tests {
                 }
             }
         }
+    }
+
+    #[test]
+    fn rotating_keeps_a_spike_from_drowning_the_other_inputs() {
+        let (mut weights, mut row) = (random_values(1, 256 * 50), random_values(2, 256));
+        weights.iter_mut().step_by(256).for_each(|weight| *weight = 0.0);
+        row[0] = 40.0;
+        let error = |matrix: Int8Matrix| -> f32 {
+            let products = matrix.multiply(&row).into_iter().zip(weights.chunks(256));
+            products.map(|(product, weights)| (product - dot(&row, weights)).powi(2)).sum()
+        };
+        let plain = error(Int8Matrix::new(&weights, 256, None));
+        assert!(error(Int8Matrix::rotated(weights.clone(), 256, None)) < plain);
     }
 
     #[test]
