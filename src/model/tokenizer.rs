@@ -3,7 +3,13 @@
 use std::path::PathBuf;
 
 use serde::Deserialize;
-use tokenizers::{ModelWrapper, TruncationParams};
+use serde::de::DeserializeOwned;
+use tokenizers::models::unigram::Unigram;
+use tokenizers::models::wordpiece::WordPiece;
+use tokenizers::{
+    DecoderWrapper, Model, ModelWrapper, NormalizerWrapper, PostProcessorWrapper, PreTokenizerWrapper,
+    TokenizerImpl, TruncationParams,
+};
 
 use super::files::ModelFiles;
 use super::vocabulary::Vocabulary;
@@ -50,11 +56,22 @@ pub(super) struct Tokens {
     pub was_cut: bool,
 }
 
+/// Reading a known kind of model is several times faster than letting the library find out which it is.
+fn parse<M: Model + DeserializeOwned + Into<ModelWrapper>>(
+    json: &str,
+) -> serde_json::Result<tokenizers::Tokenizer> {
+    type Of<M> =
+        TokenizerImpl<M, NormalizerWrapper, PreTokenizerWrapper, PostProcessorWrapper, DecoderWrapper>;
+    serde_json::from_str::<Of<M>>(json).map(Into::into)
+}
+
 impl Tokenizer {
     pub fn load(files: &ModelFiles) -> Result<Self> {
         let path = files.require("tokenizer.json")?;
         let config = TokenizerConfig::load(files)?;
-        match tokenizers::Tokenizer::from_file(&path) {
+        let json = std::fs::read_to_string(&path).map_err(|error| Error::model_file(&path, error))?;
+        let known = parse::<WordPiece>(&json).or_else(|_| parse::<Unigram>(&json));
+        match known.or_else(|_| serde_json::from_str(&json)) {
             Ok(inner) => Self { config, inner, path }.truncating(None),
             Err(error) => Err(Error::model_file(&path, error)),
         }
