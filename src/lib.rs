@@ -31,7 +31,7 @@ mod timings;
 pub mod tune;
 pub mod words;
 
-pub use cbdt_indexer::{Memory, Neighbour, Precision, Temperatures};
+pub use cbdt_indexer::{Memory, Neighbour, Precision, Temperatures, Workers};
 pub use decode::{
     CaseBase, Decoder, Decoding, Explanation, Mixing, ScoredCandidate, Sentence, Similarity, WeighedCase,
     ranking,

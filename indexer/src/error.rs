@@ -47,6 +47,10 @@ pub enum Error {
     Lacks { what: String },
     #[error("case {id} cannot be stored: {problem}")]
     BadCase { id: u32, problem: &'static str },
+    #[error("cannot start the threads: {0}")]
+    Threads(rayon::ThreadPoolBuildError),
+    #[error("the work was interrupted")]
+    Interrupted,
 }
 
 impl Error {

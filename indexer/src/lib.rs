@@ -20,6 +20,7 @@ mod file;
 mod index;
 mod memory;
 mod pca;
+mod workers;
 
 pub use error::{Error, Result};
 pub use file::{Checksum, FORMAT_VERSION, FileRecord};
@@ -29,6 +30,7 @@ pub use memory::{
     Scorer, Segment, Settings, ShardWriter, Share, StoredVectors, Temperatures, VectorEncoding, case_weights,
     weighted_sum,
 };
+pub use workers::Workers;
 
 /// How much accuracy may be traded for speed and size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]

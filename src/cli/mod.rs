@@ -30,7 +30,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cbdt::Timings;
+use cbdt::{Timings, Workers};
 use clap::{Parser, Subcommand};
 
 use self::output::Output;
@@ -83,11 +83,7 @@ impl Cli {
         let report = self.report.as_deref().map(|path| Output::create(Some(path), &[])).transpose()?;
         let timings = Timings::default();
         // Running inside the pool saves a hand-over at every parallel step.
-        let pool = rayon::ThreadPoolBuilder::new()
-            .num_threads(self.threads.map_or(0, usize::from))
-            .stack_size(8 << 20)
-            .build()?;
-        pool.install(|| timings.time("total", || self.command.run(&timings)))?;
+        Workers::new(self.threads)?.run(|| timings.time("total", || self.command.run(&timings)))?;
         if let Some(mut report) = report {
             writeln!(report, "{:#}", serde_json::json!(timings.seconds()))?;
             report.finish()?;

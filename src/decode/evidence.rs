@@ -11,7 +11,7 @@ use super::mixing::DISTANT;
 use super::{CaseBase, Decoding, Sentence, Similarity};
 use crate::distinct::Distinct;
 use crate::metric::HypothesisIndex;
-use crate::{AnyMetric, Comet, Error, Metric, Neighbour, Question, Result, Timings, Utility};
+use crate::{AnyMetric, Comet, Error, Metric, Neighbour, Question, Result, Timings, Utility, Workers};
 
 /// How one case values a candidate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -125,6 +125,7 @@ impl CaseBase {
 impl Evidence<'_> {
     /// Compares the candidates with the case of this `rank`, from 0.
     pub fn compare(&self, rank: usize) -> Result<Compared<'_>> {
+        Workers::check()?;
         let case = self.base.memory().case(self.cases[rank].id)?;
         let numbers = match &self.prepared {
             Prepared::Reference(index) => index.against(&[case.reference()?], 1.0),

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::ops::{Linear, Norm, Ops, Then};
 use super::weights::{Table, Weights};
-use crate::Result;
+use crate::{Result, Workers};
 
 /// The sizes and switches of a stack's layers.
 #[derive(Clone, Copy)]
@@ -212,6 +212,7 @@ impl Stack {
     }
 
     fn feed_forward(&self, layer: &Layer, states: &Tensor) -> Result<Tensor> {
+        Workers::check()?;
         let input = self.before(states, &layer.feed_forward_norm)?;
         let mut hidden = layer.expand.forward(&input, Then::Activate(self.shape.activation))?;
         if let Some(gate) = &layer.gate {

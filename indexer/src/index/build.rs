@@ -15,7 +15,7 @@ use super::graph::Graph;
 use super::{Index, MAX_DIMENSION, MAX_IDS, Shape, Vectors, order, unit_vector};
 use crate::error::check_limit;
 use crate::file::{Publisher, SectionData, write_container};
-use crate::{Error, Precision, Result};
+use crate::{Error, Precision, Result, Workers};
 
 /// The axes are fitted on at most this many vectors.
 const SAMPLE: usize = 16_384;
@@ -96,7 +96,8 @@ impl IndexBuilder {
         if self.ids.is_empty() {
             return Err(Error::Empty);
         }
-        publisher.publish(name, |writer| self.freeze(writer, owner))
+        let published = publisher.publish(name, |writer| self.freeze(writer, owner));
+        Workers::check().and(published)
     }
 
     /// The `rows` of `stored` as f32, one after another.
@@ -132,7 +133,7 @@ impl IndexBuilder {
         let mut codes = vec![0; nodes * code_bytes];
         (points.par_chunks(rank).zip(codes.par_chunks_mut(code_bytes)))
             .for_each(|(point, code)| quantizer.encode(point, code));
-        let graph = Graph::build(&points, rank);
+        let graph = Graph::build(&points, rank).map_err(io::Error::other)?;
 
         let shape = [Shape {
             dimension: dimension as u32,

@@ -10,6 +10,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{DEGREE, ENTRY, UPPER_DEGREE, upper_layers};
+use crate::{Result, Workers};
 
 /// The breadth of hnsw_rs's search for a new node's neighbours, and its most layers.
 const EF_CONSTRUCTION: usize = 100;
@@ -80,46 +81,48 @@ impl<'a> Points<'a> {
 }
 
 impl Graph {
-    pub fn build(values: &[f32], rank: usize) -> Self {
+    pub fn build(values: &[f32], rank: usize) -> Result<Self> {
         let upper = upper_layers(values.len() / rank)
-            .flat_map(|(stride, _)| layer(Points { values, rank, stride }, &UPPER));
-        Self { links: layer(Points { values, rank, stride: 1 }, &BOTTOM), upper_links: upper.collect() }
+            .map(|(stride, _)| layer(Points { values, rank, stride }, &UPPER));
+        let links = layer(Points { values, rank, stride: 1 }, &BOTTOM)?;
+        Ok(Self { links, upper_links: upper.collect::<Result<Vec<_>>>()?.concat() })
     }
 }
 
-fn layer<const ROW: usize>(points: Points, widths: &Widths) -> Vec<[u32; ROW]> {
-    let mut links = repair(points, hnsw_links(points, widths), widths);
+fn layer<const ROW: usize>(points: Points, widths: &Widths) -> Result<Vec<[u32; ROW]>> {
+    let mut links = repair(points, hnsw_links(points, widths)?, widths);
     connect(points, &mut links, widths);
     let row = |(node, links): (u32, &Vec<u32>)| {
         std::array::from_fn(|at| links.get(at).unwrap_or(&node) * points.stride as u32)
     };
-    (0..).zip(&links).map(row).collect()
+    Ok((0..).zip(&links).map(row).collect())
 }
 
 /// The bottom layer of hnsw_rs's graph.
-fn hnsw_links(points: Points, widths: &Widths) -> Vec<Vec<u32>> {
+fn hnsw_links(points: Points, widths: &Widths) -> Result<Vec<Vec<u32>>> {
     let count = points.count();
     let hnsw = Hnsw::new(widths.offered, count, HNSW_LAYERS, EF_CONSTRUCTION, Euclidean);
     // Nodes are numbered by locality, but HNSW needs them in random order.
     let mut shuffled: Vec<u32> = (0..count as u32).collect();
     shuffled.sort_by_cached_key(|node| xxh3_64(&node.to_le_bytes()));
-    let insert = |&node: &u32| hnsw.insert_slice((points.get(node), node as usize));
+    let insert =
+        |&node: &u32| Workers::check().map(|()| hnsw.insert_slice((points.get(node), node as usize)));
     let (first, rest) = shuffled.split_at(FIRST_NODES.min(count));
-    first.iter().for_each(insert);
+    first.iter().try_for_each(insert)?;
     // A random quarter lays out the long links. The rest go in order of locality, which keeps the
     // part of the graph being searched in the cache.
     let (spread, rest) = rest.split_at(rest.len() / 4);
-    spread.par_iter().for_each(insert);
+    spread.par_iter().try_for_each(insert)?;
     let mut rest = rest.to_vec();
     rest.sort_unstable();
-    rest.par_iter().for_each(insert);
+    rest.par_iter().try_for_each(insert)?;
 
     let mut links = vec![Vec::new(); count];
     for point in hnsw.get_point_indexation() {
         links[point.get_origin_id()] =
             point.get_neighborhood_id()[0].iter().map(|link| link.d_id as u32).collect();
     }
-    links
+    Ok(links)
 }
 
 fn reversed(links: &[Vec<u32>]) -> Vec<Vec<u32>> {

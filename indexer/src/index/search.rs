@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::codes::CodedQuery;
 use super::ranking::Ranking;
 use super::{DEGREE, Index, unit_vector, upper_layers};
-use crate::Result;
+use crate::{Result, Workers};
 
 /// A smaller k is searched as if it were this, so that the stopping rules have enough to go on.
 const MIN_K: usize = 128;
@@ -93,6 +93,7 @@ impl Index {
     }
 
     fn search_row(&self, query: &[f32], row: usize, k: usize, how: Search) -> Result<Vec<Neighbour>> {
+        Workers::check()?;
         let query = unit_vector(query, self.dimension(), row)?;
         if k == 0 {
             return Ok(Vec::new());

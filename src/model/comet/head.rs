@@ -6,9 +6,9 @@
 use candle_core::{Device, Tensor};
 
 use super::settings::Settings;
-use crate::Result;
 use crate::model::ops::{Linear, Then};
 use crate::model::weights::Weights;
+use crate::{Result, Workers};
 
 /// Each block of a dense layer, an activation and dropout takes this many numbers in the checkpoint.
 const BLOCK: usize = 3;
@@ -26,6 +26,7 @@ impl Dense {
     }
 
     pub fn forward(&self, rows: Vec<f32>) -> Result<Vec<f32>> {
+        Workers::check()?;
         let rows = Tensor::from_vec(rows, ((), self.inputs), &self.device)?;
         Ok(self.linear.forward(&rows, Then::Nothing)?.flatten_all()?.to_vec1()?)
     }
