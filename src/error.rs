@@ -37,6 +37,8 @@ pub enum Error {
     Repeats { repeated: u64, cases: u64 },
     #[error("cannot use GPU {number}: {cause}")]
     Gpu { number: usize, cause: candle_core::Error },
+    #[error("{name} {problem}")]
+    Custom { name: String, problem: Box<dyn std::error::Error + Send + Sync> },
     #[error(transparent)]
     Memory(#[from] cbdt_indexer::Error),
     #[error(transparent)]
@@ -55,6 +57,11 @@ impl Error {
         move |cause| Self::Io { path: path.into(), cause }
     }
 
+    /// For `map_err`: a problem with the `line` of `path`, from 1.
+    pub(crate) fn line<P: ToString>(path: &Path, line: usize) -> impl FnOnce(P) -> Self {
+        move |problem| Self::Line { path: path.into(), line, problem: problem.to_string() }
+    }
+
     /// A file of a model that cannot be read, for this `cause`.
     pub(crate) fn model_file(path: &Path, cause: impl std::fmt::Display) -> Self {
         let is_small = path.metadata().is_ok_and(|file| file.len() < 1024);
@@ -70,6 +77,11 @@ impl Error {
         // In the hub's cache, `path` is only a link to the damaged file.
         Self::File { path: path.canonicalize().unwrap_or(path.into()), problem }
     }
+}
+
+/// Refuses to go on unless `user` `has` what it needs.
+pub(crate) fn needs(has: bool, user: &str, missing: &'static str) -> Result<()> {
+    if has { Ok(()) } else { Err(Error::Needs { user: user.into(), missing }) }
 }
 
 /// Refuses a setting unless `holds`.

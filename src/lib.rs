@@ -15,11 +15,12 @@
 //! let hypotheses = generator.sample(&[source], &Sampling::default())?.remove(0);
 //! let sentences = [Sentence::generated(source, hypotheses)];
 //! let scores = Decoding::new(Decoder::MbrCbdt).scores(&sentences, Some(&cases), &Timings::default())?;
-//! println!("{}", sentences[0].candidates[cbdt::ranking(&scores[0])[0]]);
+//! println!("{}", sentences[0].candidates[cbdt::best(&scores[0])]);
 //! # Ok(()) }
 //! ```
 
 pub mod build;
+pub mod cli;
 mod decode;
 mod distinct;
 mod error;
@@ -27,18 +28,20 @@ mod generate;
 pub mod input;
 pub mod metric;
 mod model;
+pub mod options;
 mod timings;
 pub mod tune;
+mod warnings;
 pub mod words;
 
 pub use cbdt_indexer::{Memory, Neighbour, Precision, Temperatures, Workers};
 pub use decode::{
     CaseBase, Decoder, Decoding, Explanation, Mixing, ScoredCandidate, Sentence, Similarity, WeighedCase,
-    ranking,
+    best, ranking,
 };
 pub use error::{Error, Result};
-pub use generate::{Beam, Generator, Hypothesis, Reward, Sampling, Strategy};
-pub use metric::{AnyMetric, Metric, Question, Utility};
+pub use generate::{Beam, CustomGenerator, Generator, Hypothesis, Reward, Sampling, Strategy};
+pub use metric::{AnyMetric, CustomMetric, Metric, Question, Triple, Utility};
 pub use model::{Backend, Comet, Compute, Encoder, Languages};
 pub use timings::Timings;
 

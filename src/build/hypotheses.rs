@@ -1,14 +1,17 @@
 //! Where a build's hypotheses come from.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use cbdt_indexer::{Generation, ModelId};
+use xxhash_rust::xxh3::xxh3_64;
 
-use crate::input::{Pair, TextFile};
-use crate::{Compute, Error, Generator, Languages, Result, Sampling};
+use crate::input::{CandidateFile, Candidates, Pair};
+use crate::{Compute, CustomGenerator, Generator, Languages, Result, Sampling};
 
 /// Where a build's hypotheses come from.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Hypotheses {
     /// There are none: the memory holds only the pairs.
     None {
@@ -22,23 +25,22 @@ pub enum Hypotheses {
         /// How many, and how.
         sampling: Sampling,
     },
-    /// Read from a text file.
+    /// Read from a file, as [`CandidateFile::open`] does.
     Imported {
-        /// The file, with the same number of consecutive lines for every pair.
+        /// The file.
         path: PathBuf,
-        /// That number.
+        /// Its number of lines a pair, or the most to take of a list.
         count: usize,
     },
-}
-
-impl Hypotheses {
-    pub(super) fn count(&self) -> usize {
-        match self {
-            Self::None { .. } => 0,
-            Self::Generated { sampling, .. } => sampling.count,
-            Self::Imported { count, .. } => *count,
-        }
-    }
+    /// Taken from a file that is open already, or from lists.
+    Listed(Arc<CandidateFile>),
+    /// Made by the caller.
+    Custom {
+        /// What makes them.
+        generator: Arc<dyn CustomGenerator>,
+        /// How many to ask for.
+        count: usize,
+    },
 }
 
 /// One pair's hypotheses, repeats included.
@@ -54,7 +56,8 @@ pub(super) type Draw<'a> = Box<dyn FnMut(&[u32]) -> Result<Vec<Drawn>> + Send + 
 pub(super) enum Supply {
     Nothing(Option<ModelId>),
     Generator(Box<Generator>, Sampling),
-    File(TextFile, usize),
+    File(Arc<CandidateFile>),
+    Custom(Arc<dyn CustomGenerator>, usize),
 }
 
 impl Supply {
@@ -74,12 +77,33 @@ impl Supply {
                 Ok(Self::Generator(Box::new(Generator::load(model, languages, compute)?), *sampling))
             }
             Hypotheses::Imported { path, count } => {
+                let file = CandidateFile::open(Some(path), Some(*count), None)?;
+                Self::open(&Hypotheses::Listed(file.into()), pairs, languages, compute)
+            }
+            Hypotheses::Listed(file) => file.indices(Some(pairs), "pairs").map(|_| Self::File(file.clone())),
+            Hypotheses::Custom { generator, count } => {
                 Sampling { count: *count, ..Sampling::default() }.check()?;
-                let file = TextFile::open(Some(path))?;
-                file.expect_lines(pairs, *count, "pairs")?;
-                Ok(Self::File(file, *count))
+                Ok(Self::Custom(generator.clone(), *count))
             }
         }
+    }
+
+    /// The most hypotheses that a pair is meant to have.
+    pub fn count(&self) -> usize {
+        match self {
+            Self::Nothing(_) => 0,
+            Self::Generator(_, Sampling { count, .. }) | Self::Custom(_, count) => *count,
+            Self::File(file) => file.most(),
+        }
+    }
+
+    /// Whether each of so many `pairs` is sure to get that many.
+    pub fn is_even(&self, pairs: usize) -> bool {
+        if let Self::File(file) = self { file.is_even(pairs) } else { !matches!(self, Self::Custom(..)) }
+    }
+
+    pub fn warnings(&self, pairs: usize) -> Vec<String> {
+        if let Self::File(file) = self { file.warnings(&Vec::from_iter(0..pairs)) } else { Vec::new() }
     }
 
     pub fn generator(&self) -> Option<&Generator> {
@@ -90,24 +114,28 @@ impl Supply {
         let (model, sampling) = match self {
             Self::Generator(generator, sampling) => (generator.id(), *sampling),
             Self::Nothing(model) => (model.as_ref()?, Sampling::default()),
-            Self::File(..) => return None,
+            Self::File(_) | Self::Custom(..) => return None,
         };
         Some(Generation { model: model.clone(), epsilon: sampling.epsilon, seed: sampling.seed })
     }
 
-    /// A hash of the imported hypotheses, or 0.
-    pub fn checksum(&self) -> u64 {
-        if let Self::File(file, _) = self { file.checksum() } else { 0 }
+    /// What tells these hypotheses from others, where the memory's settings do not.
+    pub fn checksum(&self, pairs: usize) -> Result<u64> {
+        match self {
+            Self::File(file) => file.checksum(pairs),
+            Self::Custom(generator, count) => Ok(xxh3_64(format!("{} {count}", generator.name()).as_bytes())),
+            _ => Ok(0),
+        }
     }
 
     /// One pass over the corpus, giving at most `limit` hypotheses a pair.
-    pub fn pass<'a>(&'a mut self, pairs: &'a [Pair], limit: usize) -> Result<Draw<'a>> {
+    pub fn pass<'a>(&'a self, pairs: &'a [Pair], limit: usize) -> Result<Draw<'a>> {
+        let sources = |ids: &[u32]| Vec::from_iter(ids.iter().map(|&id| &pairs[id as usize].source));
         Ok(match self {
             Self::Nothing(_) => Box::new(|ids| Ok(ids.iter().map(|_| Drawn::default()).collect())),
             Self::Generator(generator, sampling) => Box::new(move |ids| {
-                let sources: Vec<_> = ids.iter().map(|&id| &pairs[id as usize].source).collect();
                 let samples = generator
-                    .sample(&sources, &Sampling { count: sampling.count.min(limit), ..*sampling })?;
+                    .sample(&sources(ids), &Sampling { count: sampling.count.min(limit), ..*sampling })?;
                 let drawn = samples.into_iter().map(|samples| {
                     let (texts, log_probs) =
                         samples.into_iter().map(|sample| (sample.text, sample.log_prob)).unzip();
@@ -115,18 +143,19 @@ impl Supply {
                 });
                 Ok(drawn.collect())
             }),
-            Self::File(file, count) => {
-                let (count, mut lines, mut next_id) = (*count, file.lines()?, 0);
-                Box::new(move |ids| {
-                    let mut read = |id: u32| {
-                        (next_id..id).try_for_each(|_| lines.take_exactly(count).map(drop))?;
-                        next_id = id + 1;
-                        let mut texts = lines.take_exactly(count)?;
-                        texts.truncate(limit);
-                        Ok::<_, Error>(Drawn { texts, log_probs: None })
-                    };
-                    ids.iter().map(|&id| read(id)).collect()
-                })
+            Self::Custom(generator, count) => Box::new(move |ids| {
+                let lists = generator.draw(&sources(ids), limit.min(*count))?;
+                Ok(lists.into_iter().map(|texts| Drawn { texts, log_probs: None }).collect())
+            }),
+            Self::File(file) => {
+                let mut reader = file.reader()?;
+                let mut read = move |&id: &u32| {
+                    let Candidates { mut texts, mut scores, .. } = reader.read(id as usize)?;
+                    texts.truncate(limit);
+                    scores.truncate(limit);
+                    Ok(Drawn { texts, log_probs: file.has_log_probs().then_some(scores) })
+                };
+                Box::new(move |ids| ids.iter().map(&mut read).collect())
             }
         })
     }

@@ -19,10 +19,10 @@ use self::hypotheses::Supply;
 use self::rewards::Rewarder;
 pub use self::rewards::add_metric;
 use crate::distinct::Distinct;
-use crate::input::{Pair, corpus};
+use crate::input::Pair;
 use crate::{
     AnyMetric, Comet, Compute, Encoder, Error, Generator, Languages, Memory, Precision, Result, Similarity,
-    Timings,
+    Timings, warnings,
 };
 
 /// The basis is fitted on this many hypotheses of this many pairs, if the corpus has the minimum.
@@ -60,6 +60,10 @@ pub enum Event {
         /// Why.
         reason: String,
     },
+    /// What was read from a corpus, and what was left out of it.
+    Read(String),
+    /// Something about the input that the user should know.
+    Warning(String),
     /// The basis of the hypothesis codes is being fitted.
     FittingBasis,
     /// Sent before the first case, with what an earlier run left, and then after every few.
@@ -80,6 +84,19 @@ pub enum Event {
         /// Texts whose end the encoder did not read.
         texts_cut: usize,
     },
+}
+
+impl Event {
+    /// What this tells the user to beware of.
+    pub fn warnings(&self) -> Vec<String> {
+        match self {
+            Self::Warning(warning) => vec![warning.clone()],
+            Self::Cut { hypotheses_stopped, texts_cut } => {
+                warnings::stopped(*hypotheses_stopped).into_iter().chain(warnings::cut(*texts_cut)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
 }
 
 /// Builds the memory of `pairs` in `folder`, or resumes it there. A finished one is left as it is.
@@ -113,32 +130,36 @@ pub fn build_part(
     if known == pairs.len() {
         return Ok(());
     }
-    let mut supply = timings
+    let supply = timings
         .time("load", || Supply::open(&recipe.hypotheses, pairs.len(), &recipe.languages, &recipe.compute))?;
     recipe.languages.resolve()?;
-    let input = xxh3_64_with_seed(&supply.checksum().to_le_bytes(), corpus::checksum(pairs));
+    let input =
+        xxh3_64_with_seed(&supply.checksum(pairs.len())?.to_le_bytes(), crate::input::pairs::checksum(pairs));
+    supply.warnings(pairs.len()).into_iter().for_each(|warning| report(Event::Warning(warning)));
+    // A memory whose cases differ in their number of hypotheses takes any number.
+    let takes_any = earlier.as_ref().is_some_and(|it| it.manifest().settings.hypotheses_per_case.is_none());
+    let hypotheses_per_case = (supply.is_even(pairs.len()) && !takes_any).then(|| supply.count());
     if let Some(memory) = earlier.filter(|_| known == 0) {
         append::refuse_repeats(&memory, pairs, input.into())?;
     }
     let usable = usable_ids(pairs, known, supply.generator(), &mut report)?;
     let encoder = timings.time("load", || Encoder::load(&recipe.encoder, &recipe.compute))?;
-    let metrics =
-        Distinct::of(recipe.metrics.iter().copied().filter(|_| recipe.hypotheses.count() > 0)).items;
+    let metrics = Distinct::of(recipe.metrics.iter().copied().filter(|_| supply.count() > 0)).items;
     let load = |metric| Rewarder::load(metric, recipe.metric_model.as_deref(), &recipe.compute);
     let rewarders = timings.time("load", || metrics.into_iter().map(load).collect::<Result<Vec<_>>>())?;
-    let embeds_hypotheses = recipe.similarity == Similarity::Embedding && recipe.hypotheses.count() > 0;
+    let embeds_hypotheses = recipe.similarity == Similarity::Embedding && supply.count() > 0;
     let maker = CaseMaker { pairs, rewarders: &rewarders, encoder: &encoder, embeds_hypotheses, timings };
 
-    let settings = settings(recipe, &supply, &maker);
+    let settings = settings(recipe, &supply, &maker, hypotheses_per_case);
     let mut writer = MemoryWriter::open_part(folder, settings, pairs.len() - known, input.into(), scope)?;
     if writer.needs_basis() {
         if usable.len() >= BASIS_MIN_PAIRS {
             report(Event::FittingBasis);
         }
-        writer.publish_basis(timings.time("basis", || fit_basis(&usable, &mut supply, pairs, &encoder))?)?;
+        writer.publish_basis(timings.time("basis", || fit_basis(&usable, &supply, pairs, &encoder))?)?;
     }
     if let Some(first_id) = writer.first_id() {
-        shards::write(&writer, (&usable, first_id - known as u32), &mut supply, &maker, &mut report)?;
+        shards::write(&writer, (&usable, first_id - known as u32), &supply, &maker, &mut report)?;
     }
     let hypotheses_stopped = supply.generator().map_or(0, Generator::hypotheses_stopped);
     let models = rewarders.iter().filter_map(|rewarder| rewarder.model.as_ref());
@@ -151,7 +172,12 @@ pub fn build_part(
     Ok(())
 }
 
-fn settings(recipe: &Recipe, supply: &Supply, maker: &CaseMaker) -> Settings {
+fn settings(
+    recipe: &Recipe,
+    supply: &Supply,
+    maker: &CaseMaker,
+    hypotheses_per_case: Option<usize>,
+) -> Settings {
     let precision = recipe.compute.precision;
     Settings {
         encoder: maker.encoder.id().clone(),
@@ -160,7 +186,7 @@ fn settings(recipe: &Recipe, supply: &Supply, maker: &CaseMaker) -> Settings {
         generator: supply.generation(),
         source_language: recipe.languages.source.clone(),
         target_language: recipe.languages.target.clone(),
-        hypotheses_per_case: Some(recipe.hypotheses.count()),
+        hypotheses_per_case,
         metrics: maker.rewarders.iter().map(|rewarder| rewarder.metric.name().to_owned()).collect(),
         reward_models: (maker.rewarders.iter())
             .filter_map(|Rewarder { metric, model }| {
@@ -202,7 +228,7 @@ fn usable_ids(
     if usable.is_empty() { Err(cbdt_indexer::Error::Empty.into()) } else { Ok(usable) }
 }
 
-fn fit_basis(usable: &[u32], supply: &mut Supply, pairs: &[Pair], encoder: &Encoder) -> Result<Basis> {
+fn fit_basis(usable: &[u32], supply: &Supply, pairs: &[Pair], encoder: &Encoder) -> Result<Basis> {
     let seed = supply.generation().map_or(0, |generation| generation.seed);
     let mut sample = usable.to_vec();
     sample.sort_by_cached_key(|id| xxh3_64_with_seed(&id.to_le_bytes(), seed));

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use cbdt_indexer::{Case, NewCase};
+use clap::ValueEnum;
 
 use super::Event;
 use crate::error::require;
@@ -21,6 +22,15 @@ impl Rewarder {
             "a reward's metric",
             "one that reads the reference",
             metric.name(),
+        )?;
+        let (name, is_custom) = (metric.name(), matches!(metric, AnyMetric::Custom(_)));
+        let is_plain = !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || "_-".contains(c));
+        let is_free = is_plain && AnyMetric::from_str(name, true).is_err();
+        require(
+            !is_custom || is_free,
+            "the name of a custom metric",
+            "a word that no built-in metric has",
+            name,
         )?;
         Ok(Self { metric, model: metric.load(model, compute)? })
     }
@@ -50,7 +60,7 @@ pub fn add_metric(
 ) -> Result<Memory> {
     let manifest = Memory::open(folder)?.manifest().clone();
     let rewarder = timings.time("load", || Rewarder::load(metric, model, compute))?;
-    let step = super::shards::step(manifest.settings.hypotheses_per_case.unwrap_or(1));
+    let step = super::shards::step(manifest.counts.samples.div_ceil(manifest.counts.cases.max(1)) as usize);
     let reward = |before: u64, cases: &[Case]| -> Result<_> {
         let mut rewards = Vec::new();
         for cases in cases.chunks(step) {

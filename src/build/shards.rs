@@ -5,7 +5,7 @@ use cbdt_indexer::{Counts, MemoryWriter, ShardWriter};
 use super::Event;
 use super::cases::CaseMaker;
 use super::hypotheses::Supply;
-use crate::{Error, Result};
+use crate::{Error, Result, Workers};
 
 /// Each thread works on about this many hypotheses at a time, which bounds the RAM.
 const HYPOTHESES_PER_THREAD: usize = 8192;
@@ -21,7 +21,7 @@ pub(super) fn step(count: usize) -> usize {
 pub(super) fn write(
     writer: &MemoryWriter,
     (usable, offset): (&[u32], u32),
-    supply: &mut Supply,
+    supply: &Supply,
     maker: &CaseMaker,
     report: &mut impl FnMut(Event),
 ) -> Result<()> {
@@ -38,7 +38,7 @@ pub(super) fn write(
     };
     progress(written.cases, written);
 
-    let (count, timings) = (writer.settings().hypotheses_per_case.unwrap_or(1), maker.timings);
+    let (count, timings) = (supply.count(), maker.timings);
     let (mut draw, step) = (supply.pass(maker.pairs, count)?, step(count));
     let mut groups = shards.iter().flat_map(|(positions, _)| positions.chunks(step));
     let mut draw_next =
@@ -50,6 +50,7 @@ pub(super) fn write(
         for (number, group) in (1..).zip(positions.chunks(step)) {
             let drawn = ahead.take().unwrap_or_else(&mut draw_next)?;
             let mut store = || -> Result<()> {
+                Workers::check()?;
                 let mut cases = maker.make(group, &drawn)?;
                 cases.iter_mut().for_each(|case| case.id += offset);
                 timings.time("write", || {

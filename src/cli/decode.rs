@@ -2,26 +2,27 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use cbdt::input::TextFile;
-use cbdt::{Decoder, Sampling, Sentence, Timings};
+use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::flags::{ComputeFlags, MemoryFlags, OutputFlags};
-use super::selection::{DecodingFlags, open};
-use super::step;
+use super::flags::{MemoryFlags, OutputFlags};
+use super::output::warn;
+use super::selection::{SelectionFlags, open};
+use crate::input::{CandidateFile, Candidates, TextFile};
+use crate::options::ComputeOptions;
+use crate::{Decoder, Sentence, Timings};
 
-/// Choose the best of each source's N candidates
+/// Choose the best of each source's candidates
 #[derive(Args)]
 #[command(
-    after_help = "Example:\n  cbdt decode dev.hyp -n 64 -s dev.en --memory memory\n\nThe flags of mbrs-decode work too."
+    after_help = "Example:\n  cbdt decode dev.hyp -n 64 -s dev.en --memory memory\n  cbdt decode dev.nbest\n\nThe flags of mbrs-decode work too."
 )]
 pub struct Decode {
-    /// The candidates, N consecutive lines per source [default: standard input]
+    /// N consecutive lines per source, JSON Lines, or a Moses, Marian or fairseq n-best list [default: standard input]
     candidates: Option<PathBuf>,
-    /// Candidates per source
+    /// Lines per source, or the most candidates to take of a list [default: the whole list]
     #[arg(short)]
-    n: usize,
+    n: Option<usize>,
     /// The sources, for COMET and the decoders that use a memory
     #[arg(short, long, value_name = "FILE")]
     source: Option<PathBuf>,
@@ -31,72 +32,70 @@ pub struct Decode {
     #[command(flatten)]
     memory: MemoryFlags,
     #[command(flatten)]
-    decoding: DecodingFlags,
+    decoding: SelectionFlags,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    compute: ComputeFlags,
+    compute: ComputeOptions,
 }
 
 impl Decode {
     pub fn run(self, timings: &Timings) -> Result<()> {
-        Sampling { count: self.n, ..Sampling::default() }.check()?;
-        let mut candidates = TextFile::open(self.candidates.as_deref())?;
+        let file = timings.time("read", || CandidateFile::open(self.candidates.as_deref(), self.n, None))?;
         let (mut sources, mut lprobs) = (open(self.source.as_deref())?, open(self.lprobs.as_deref())?);
-        let count = match &sources {
-            Some(sources) => sources.line_count(),
-            None => candidates.line_count().div_ceil(self.n),
-        };
-        [&candidates]
-            .into_iter()
-            .chain(&lprobs)
-            .try_for_each(|file| file.expect_lines(count, self.n, "sources"))?;
+        let (indices, n) =
+            (file.indices(sources.as_ref().map(TextFile::line_count), "sources")?, file.most());
+        let count = indices.len();
+        ensure!(
+            lprobs.is_none() || file.is_even(count),
+            "--lprobs needs the same number of candidates for each source"
+        );
+        lprobs.iter().try_for_each(|file| file.expect_lines(count, n, "sources"))?;
         let memory = self.memory.open()?;
         let inputs =
             [&self.candidates, &self.source, &self.lprobs, &self.memory.memory].map(Option::as_deref);
         let selection = self.decoding.prepare(
             &self.decoding.settings.read()?,
-            (count, self.n),
+            (count, n),
             memory.as_ref(),
             &self.output,
             &inputs,
         )?;
         let decoder = selection.decoding.decoder;
-        let is_learned = decoder.runs_metric() && selection.decoding.metric.is_learned();
-        if (decoder.uses_memory() || is_learned) && sources.is_none() {
+        if selection.decoding.reads_sources() && sources.is_none() && !file.has_sources() {
             return Err(decoder.needs("the sources (-s FILE)").into());
         }
-        if decoder == Decoder::Map && lprobs.is_none() {
+        if decoder == Decoder::Map && lprobs.is_none() && !file.has_scores() {
             return Err(decoder.needs("--lprobs FILE, as generate writes it").into());
         }
+        warn(file.warnings(&indices));
         let compute = self.compute.compute();
-        let model = self.decoding.load_model(&selection, memory.as_ref(), &compute, timings)?;
+        let model =
+            self.decoding.settings.model_for(&selection.decoding, memory.as_ref(), &compute, timings)?;
         let cases = self.memory.load(memory.filter(|_| decoder.uses_memory()), &compute, timings)?;
 
-        let mut candidates = candidates.lines()?;
+        let mut candidates = file.reader()?;
         let mut sources = sources.as_mut().map(TextFile::lines).transpose()?;
         let mut lprobs = lprobs.as_mut().map(TextFile::lines).transpose()?;
-        let mut read = || {
+        let mut read = |&index: &usize| {
+            let Candidates { source, texts, scores } = candidates.read(index)?;
+            let source = sources.as_mut().map_or(Ok(source), |lines| lines.next().transpose())?;
+            let log_probs = match &mut lprobs {
+                Some(lines) => lines.take_log_probs(n)?,
+                None if decoder == Decoder::Map || file.has_log_probs() => scores,
+                None => Vec::new(),
+            };
             Ok(Sentence {
-                source: sources
-                    .as_mut()
-                    .map(|lines| lines.take_exactly(1))
-                    .transpose()?
-                    .unwrap_or_default()
-                    .concat(),
-                candidates: candidates.take_exactly(self.n)?,
-                log_probs: lprobs
-                    .as_mut()
-                    .map(|lines| lines.take_log_probs(self.n))
-                    .transpose()?
-                    .unwrap_or_default(),
+                source: source.unwrap_or_default(),
+                candidates: texts,
+                log_probs,
                 ..Sentence::default()
             })
         };
-        let size = step(self.n, if is_learned { 256 } else { 8192 });
+        let size = selection.decoding.sentences_at_once(n);
         selection.run(model.as_ref(), cases.as_ref(), timings, |select| {
-            (0..count).step_by(size).try_for_each(|first| {
-                select(first, (first..count.min(first + size)).map(|_| read()).collect::<Result<_>>()?)
+            indices.chunks(size).try_for_each(|indices| {
+                select(indices, indices.iter().map(&mut read).collect::<Result<_>>()?)
             })
         })
     }

@@ -5,11 +5,11 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use cbdt::{Encoder, Timings};
 use clap::{Args, Parser};
 
 use super::Cli;
 use super::output::{Output, note};
+use crate::{Encoder, Timings};
 
 /// Model-written strings of an image editor, English and German, separated by a tab.
 const TRAINING: &str = include_str!("demo/train.tsv");

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cbdt::input::{TextFile, npy_writer};
-use cbdt::{Encoder, Timings};
 use clap::Args;
 
-use super::flags::ComputeFlags;
-use super::output::{Output, note_cuts};
+use super::output::{Output, warn};
 use super::step;
+use crate::input::{TextFile, npy_writer};
+use crate::options::ComputeOptions;
+use crate::{Encoder, Timings};
 
 /// Write one unit vector per line of text, as a float32 NumPy matrix
 #[derive(Args)]
@@ -24,7 +24,7 @@ pub struct Embed {
     #[arg(long, value_name = "MODEL", default_value = Encoder::DEFAULT)]
     encoder: String,
     #[command(flatten)]
-    compute: ComputeFlags,
+    compute: ComputeOptions,
 }
 
 impl Embed {
@@ -40,7 +40,7 @@ impl Embed {
             matrix.extend(timings.time("embed", || encoder.embed(&texts))?)?;
         }
         matrix.finish()?;
-        note_cuts(0, encoder.texts_cut());
+        warn(encoder.take_warning());
         output.finish()
     }
 }

@@ -4,14 +4,15 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cbdt::input::TextFile;
-use cbdt::{Hypothesis, Timings};
 use clap::Args;
 use serde_json::json;
 
-use super::flags::{ComputeFlags, Format, MemoryFlags, OutputFlags};
-use super::generation::GenerationFlags;
+use super::flags::{Format, MemoryFlags, OutputFlags};
+use super::job::Job;
 use super::output::{Output, note_encoder};
+use crate::input::TextFile;
+use crate::options::{ComputeOptions, GenerationOptions};
+use crate::{Hypothesis, Timings};
 
 /// Write N hypotheses for each source, on consecutive lines
 #[derive(Args)]
@@ -33,11 +34,11 @@ pub struct Generate {
     #[command(flatten)]
     memory: MemoryFlags,
     #[command(flatten)]
-    generation: GenerationFlags,
+    generation: GenerationOptions,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    compute: ComputeFlags,
+    compute: ComputeOptions,
 }
 
 impl Generate {
@@ -51,7 +52,7 @@ impl Generate {
         };
         let (mut lprobs, mut normalized) = (create(&self.lprobs)?, create(&self.length_normalized_lprobs)?);
         let memory = self.memory.open()?;
-        let job = self.generation.prepare(sources, strategy, memory.as_ref(), &compute, timings)?;
+        let job = Job::new(sources, (&self.generation, strategy), memory.as_ref(), &compute, timings)?;
         let cases =
             self.memory.load(memory.filter(|_| self.generation.reward.memory_words), &compute, timings)?;
         job.run(cases.as_ref(), timings, |first, _, hypotheses| {
@@ -62,7 +63,7 @@ impl Generate {
                         Format::Json => output.json_line(&json!({"source_idx": source_idx, "sentence": text, "log_prob": log_prob, "tokens": tokens}))?,
                     }
                     lprobs.as_mut().map(|file| writeln!(file, "{log_prob}")).transpose()?;
-                    let length = (job.generator.forced_tokens() + tokens.len()).max(1) as f32;
+                    let length = (job.proposer.generator().forced_tokens() + tokens.len()).max(1) as f32;
                     normalized.as_mut().map(|file| writeln!(file, "{}", log_prob / length)).transpose()?;
                 }
             }

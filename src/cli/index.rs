@@ -4,15 +4,15 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use cbdt::input::{NpyRows, npy_writer};
-use cbdt::{Memory, Precision, Timings};
 use cbdt_indexer::{Error, Index, IndexBuilder, Search};
 use clap::{Args, Subcommand};
 use indicatif::HumanBytes;
 
-use super::flags::PrecisionFlag;
 use super::output::{Output, note, protect};
 use super::step;
+use crate::input::{NpyRows, npy_writer};
+use crate::options::PrecisionOption;
+use crate::{Memory, Precision, Timings};
 
 #[derive(Subcommand)]
 pub enum IndexCommand {
@@ -41,7 +41,7 @@ pub struct BuildIndex {
     out: PathBuf,
     /// Store the vectors as f16 (fast) or f32 (exact)
     #[arg(long, value_enum, default_value = "fast")]
-    precision: PrecisionFlag,
+    precision: PrecisionOption,
 }
 
 impl BuildIndex {
@@ -84,7 +84,7 @@ pub struct SearchIndex {
     similarities: Option<PathBuf>,
     /// Search approximately (fast) or exhaustively (exact)
     #[arg(long, value_enum, default_value = "fast")]
-    precision: PrecisionFlag,
+    precision: PrecisionOption,
 }
 
 impl SearchIndex {
@@ -97,11 +97,7 @@ impl SearchIndex {
     }
 
     fn search(&self, index: &Index, timings: &Timings) -> Result<()> {
-        let how = if Precision::from(self.precision) == Precision::Exact {
-            Search::Exhaustive
-        } else {
-            Search::Auto
-        };
+        let how = Search::from(Precision::from(self.precision));
         let mut rows = NpyRows::open(&self.queries)?;
         let (count, k) = (rows.len(), self.k.get().min(index.id_count()));
         let inputs = [Some(self.index.as_path()), Some(&self.queries)];

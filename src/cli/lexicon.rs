@@ -3,26 +3,25 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::{Result, bail, ensure};
-use cbdt::input::{Pair, read_parallel};
-use cbdt::words::{Entry, Lexicon};
-use cbdt::{Memory, Timings};
+use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::output::{Output, note};
+use crate::input::Pair;
+use crate::options::{CorpusOptions, LanguageOptions};
+use crate::words::{Entry, Lexicon};
+use crate::{Memory, Timings};
 
 /// Learn word translations from training pairs, as a TSV file that --glossary takes
 #[derive(Args)]
 #[command(after_help = "Example:\n  cbdt lexicon --source train.en --reference train.de -o lexicon.tsv")]
 pub struct LearnLexicon {
-    /// The sources, one a line
-    #[arg(long, value_name = "FILE", requires = "reference")]
-    source: Option<PathBuf>,
-    /// Their reference translations
-    #[arg(long, value_name = "FILE", requires = "source")]
-    reference: Option<PathBuf>,
+    #[command(flatten)]
+    pairs: CorpusOptions,
+    #[command(flatten)]
+    languages: LanguageOptions,
     /// Learn from this memory's pairs instead
-    #[arg(long, conflicts_with = "source")]
+    #[arg(long, conflicts_with_all = ["source", "corpus"])]
     memory: Option<PathBuf>,
     /// Write the lexicon here [default: standard output]
     #[arg(short, long, value_name = "FILE")]
@@ -31,11 +30,18 @@ pub struct LearnLexicon {
 
 impl LearnLexicon {
     pub fn run(self, timings: &Timings) -> Result<()> {
-        let inputs = [&self.source, &self.reference, &self.memory].map(Option::as_deref);
-        let pairs = match inputs {
-            [Some(source), Some(reference), _] => read_parallel(source, reference)?,
-            [.., Some(memory)] => Pair::all_in(&Memory::open(memory)?)?,
-            _ => bail!("give --source FILE and --reference FILE, or --memory MEMORY"),
+        let inputs = [&self.pairs.inputs()[..], &[self.memory.as_deref()]].concat();
+        ensure!(
+            inputs.iter().any(Option::is_some),
+            "give --source FILE and --reference FILE, --corpus FILE or --memory MEMORY"
+        );
+        let pairs = match &self.memory {
+            Some(memory) => Pair::all_in(&Memory::open(memory)?)?,
+            None => {
+                let corpus = timings.time("read", || self.pairs.read(self.languages.asked()))?;
+                self.pairs.corpus.iter().for_each(|path| note(format_args!("{}: {corpus}", path.display())));
+                corpus.pairs
+            }
         };
         let mut output = Output::create(self.output.as_deref(), &inputs)?;
         let Lexicon { entries, pairs_left_out } = timings.time("align", || Lexicon::learn(&pairs));

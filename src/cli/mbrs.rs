@@ -6,8 +6,8 @@ use std::ffi::OsString;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::generation::USUAL_BEAM;
 use super::note;
+use crate::options::USUAL_BEAM;
 
 /// What becomes of a flag.
 #[derive(Clone, Copy)]

@@ -1,45 +1,45 @@
-//! Flags and printing. The work is done by the library.
+//! The `cbdt` command: flags and printing. It is here so that the Python package can install it too.
 
 mod build;
+mod completions;
 mod decode;
 mod demo;
 mod embed;
 mod explain;
 mod flags;
 mod generate;
-mod generation;
 mod index;
 mod inspect;
+mod job;
 mod lexicon;
 mod mbrs;
 mod output;
 mod plot;
 mod progress;
-mod reward;
 mod score;
 mod search;
 mod selection;
-mod settings;
 mod simulate;
 mod tokenize;
 mod translate;
 mod tune;
 
-use std::io::Write;
+use std::ffi::OsString;
+use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cbdt::{Timings, Workers};
 use clap::{Parser, Subcommand};
 
-use self::output::Output;
-pub use self::output::note;
+use self::output::{Output, note};
+pub use self::progress::Progress;
+use crate::{Timings, Workers};
 
 /// Makes a general translation model translate like a domain specialist, without retraining
 #[derive(Parser)]
 #[command(name = "cbdt", version, after_help = "Start with: cbdt demo")]
-pub struct Cli {
+struct Cli {
     #[command(subcommand)]
     command: Command,
     /// Worker threads [default: all cores]
@@ -67,19 +67,33 @@ enum Command {
     Lexicon(lexicon::LearnLexicon),
     Simulate(simulate::Simulate),
     /// Index and search bare vectors
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  cbdt index build train.npy --out train.index")]
     Index(index::IndexCommand),
     Inspect(inspect::Inspect),
     Verify(inspect::Verify),
+    Completions(completions::Completions),
+}
+
+/// Runs a command line, the program's name first, and returns its exit status. A usage error or a
+/// request for help ends the process.
+pub fn main(words: Vec<OsString>) -> u8 {
+    match mbrs::translate(words).and_then(|words| Cli::parse_from(words).run()) {
+        Ok(()) => 0,
+        // The reader has all that it wants, as with `cbdt … | head`.
+        Err(error)
+            if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
+        {
+            0
+        }
+        Err(error) => {
+            note(format_args!("error: {error:#}"));
+            1
+        }
+    }
 }
 
 impl Cli {
-    /// Reads the process's arguments. A usage error ends the process.
-    pub fn read() -> Result<Self> {
-        Ok(Self::parse_from(mbrs::translate(std::env::args_os().collect())?))
-    }
-
-    pub fn run(self) -> Result<()> {
+    fn run(self) -> Result<()> {
         let report = self.report.as_deref().map(|path| Output::create(Some(path), &[])).transpose()?;
         let timings = Timings::default();
         // Running inside the pool saves a hand-over at every parallel step.
@@ -112,6 +126,7 @@ impl Command {
             Self::Index(command) => command.run(timings),
             Self::Inspect(command) => command.run(),
             Self::Verify(command) => command.run(),
+            Self::Completions(command) => command.run(),
         }
     }
 }

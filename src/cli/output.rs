@@ -14,23 +14,14 @@ pub fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{message}");
 }
 
-/// Says how many texts were cut short, if any were.
-pub fn note_cuts(hypotheses_stopped: usize, texts_cut: usize) {
-    if hypotheses_stopped > 0 {
-        note(format_args!(
-            "warning: {hypotheses_stopped} hypotheses did not end, and were stopped at the length limit"
-        ));
-    }
-    if texts_cut > 0 {
-        note(format_args!(
-            "warning: {texts_cut} texts were longer than the encoder reads; their vectors cover only their start"
-        ));
-    }
+/// Each of `warnings` on a line of standard error.
+pub fn warn(warnings: impl IntoIterator<Item = String>) {
+    warnings.into_iter().for_each(|warning| note(format_args!("warning: {warning}")));
 }
 
 /// Says how many texts the encoder of `cases` cut short, if any.
-pub fn note_encoder(cases: Option<&cbdt::CaseBase>) {
-    note_cuts(0, cases.map_or(0, |cases| cases.encoder().texts_cut()));
+pub fn note_encoder(cases: Option<&crate::CaseBase>) {
+    warn(cases.and_then(|cases| cases.encoder().take_warning()));
 }
 
 /// The files that this process has open for writing.

@@ -2,14 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use cbdt::build::Event;
 use indicatif::{HumanBytes, HumanDuration, ProgressBar, ProgressStyle};
 
-use super::output::{note, note_cuts};
+use super::output::note;
+use crate::build::Event;
 
 /// Without a terminal, progress is a line at most this often.
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
+/// Shows on standard error how far a build is.
 #[derive(Default)]
 pub struct Progress {
     /// The bar, and the number of cases that an earlier run left.
@@ -25,15 +26,13 @@ impl Progress {
         Self { lacks_size: true, ..Self::default() }
     }
 
-    pub fn show(&mut self, event: Event) {
-        match event {
-            Event::LeftOut { id, reason } => note(format_args!("left out line {}: {reason}", id + 1)),
+    /// Takes the next event. Those about left-out pairs, and warnings, are for the caller to show.
+    pub fn show(&mut self, event: &Event) {
+        match *event {
+            Event::Read(ref summary) => note(summary),
             Event::FittingBasis => note("fitting the basis of the hypothesis codes"),
             Event::Progress { done, total, expected_bytes } => self.advance(done, total, expected_bytes),
-            Event::Cut { hypotheses_stopped, texts_cut } => {
-                self.started.take().inspect(|(bar, _)| bar.finish_and_clear());
-                note_cuts(hypotheses_stopped, texts_cut);
-            }
+            Event::Cut { .. } => _ = self.started.take().inspect(|(bar, _)| bar.finish_and_clear()),
             Event::Indexing => note("building the index"),
             _ => {}
         }

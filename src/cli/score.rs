@@ -4,15 +4,16 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use cbdt::input::{TextFile, read_glossary};
-use cbdt::metric::{Comparison, Tally};
-use cbdt::words::Glossary;
-use cbdt::{AnyMetric, Comet, Metric, Timings};
 use clap::{Args, ValueEnum};
 use serde::Serialize;
 
-use super::flags::{ComputeFlags, Format, LanguageFlags, MetricModelFlag, OutputFlags};
-use super::output::note_cuts;
+use super::flags::{Format, OutputFlags};
+use super::output::warn;
+use crate::input::{TextFile, read_glossary};
+use crate::metric::{Comparison, Tally};
+use crate::options::{ComputeOptions, LanguageOptions, MetricModelOption};
+use crate::words::Glossary;
+use crate::{AnyMetric, Comet, Metric, Timings};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Tokenizer {
@@ -38,7 +39,7 @@ pub struct Score {
     #[arg(long, value_enum)]
     metric: Vec<AnyMetric>,
     #[command(flatten)]
-    metric_model: MetricModelFlag,
+    metric_model: MetricModelOption,
     /// The tokeniser of --metric bleu, by sacreBLEU's name
     #[arg(long, value_enum, default_value = "13a")]
     tokenize: Tokenizer,
@@ -58,11 +59,11 @@ pub struct Score {
     #[arg(long, default_value_t = 0)]
     seed: u64,
     #[command(flatten)]
-    languages: LanguageFlags,
+    languages: LanguageOptions,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    compute: ComputeFlags,
+    compute: ComputeOptions,
 }
 
 #[derive(Serialize)]
@@ -132,7 +133,7 @@ impl Score {
                 baselines = tallies;
             }
         }
-        note_cuts(0, models.iter().flatten().map(Comet::texts_cut).max().unwrap_or(0));
+        warn(models.iter().flatten().filter_map(Comet::take_warning).take(1));
         output.finish()
     }
 
@@ -140,12 +141,7 @@ impl Score {
     fn metrics(&self) -> Result<Vec<AnyMetric>> {
         let usual = (self.metric.is_empty() && !self.references.is_empty()).then_some(Metric::Chrf.into());
         let check = |metric: AnyMetric| {
-            let name = metric.name();
-            ensure!(
-                !metric.needs_references() || !self.references.is_empty(),
-                "{name} needs references (-r FILE)"
-            );
-            ensure!(!metric.is_learned() || self.source.is_some(), "{name} needs the sources (-s FILE)");
+            metric.check_inputs(!self.references.is_empty(), self.source.is_some())?;
             Ok(match (metric == Metric::Bleu.into(), self.tokenize) {
                 (true, Tokenizer::Intl) => Metric::BleuIntl.into(),
                 (true, Tokenizer::Char) => Metric::BleuChar.into(),

@@ -5,14 +5,15 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cbdt::input::TextFile;
-use cbdt::{CaseBase, Memory, Neighbour, Timings};
 use clap::Args;
 use serde::Serialize;
 
-use super::flags::{ComputeFlags, Format, OutputFlags};
-use super::output::note_cuts;
+use super::flags::{Format, OutputFlags};
+use super::output::note_encoder;
 use super::step;
+use crate::input::TextFile;
+use crate::options::ComputeOptions;
+use crate::{CaseBase, Memory, Neighbour, Timings};
 
 /// List the cases nearest to each query: query, id, similarity, source, reference
 #[derive(Args)]
@@ -32,7 +33,7 @@ pub struct Search {
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    compute: ComputeFlags,
+    compute: ComputeOptions,
 }
 
 #[derive(Serialize)]
@@ -75,7 +76,7 @@ impl Search {
             }
             output.flush()?;
         }
-        note_cuts(0, base.encoder().texts_cut());
+        note_encoder(Some(&base));
         output.finish()
     }
 }

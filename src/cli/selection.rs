@@ -5,14 +5,14 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use cbdt::input::TextFile;
-use cbdt::{CaseBase, Comet, Compute, Decoder, Decoding, Memory, Sentence, Timings, ranking};
 use clap::Args;
 use serde::Serialize;
 
 use super::flags::{Format, OutputFlags};
-use super::output::{Output, note_cuts, note_encoder};
-use super::settings::{Settings, SettingsFlags};
+use super::output::{Output, note_encoder, warn};
+use crate::input::TextFile;
+use crate::options::{DecodingOptions, Settings};
+use crate::{CaseBase, Comet, Decoder, Decoding, Memory, Sentence, Timings, ranking};
 
 /// Opens a file that need not be given.
 pub fn open(path: Option<&Path>) -> Result<Option<TextFile>> {
@@ -21,9 +21,9 @@ pub fn open(path: Option<&Path>) -> Result<Option<TextFile>> {
 
 #[derive(Args)]
 #[command(next_help_heading = "Choosing")]
-pub struct DecodingFlags {
+pub struct SelectionFlags {
     #[command(flatten)]
-    pub settings: SettingsFlags,
+    pub settings: DecodingOptions,
     /// The true references for oracle; for mbr, pseudo-references, the same number for each source
     #[arg(short, long, value_name = "FILE")]
     references: Option<PathBuf>,
@@ -38,7 +38,7 @@ pub struct DecodingFlags {
     nbest: NonZeroUsize,
 }
 
-impl DecodingFlags {
+impl SelectionFlags {
     /// Checks all that can be checked for `count` sources of `n` candidates without loading a model.
     pub fn prepare(
         &self,
@@ -84,26 +84,10 @@ impl DecodingFlags {
             references,
             reference_lprobs,
             references_each,
-            nbest: self.nbest.get(),
+            nbest: self.nbest.get().min(n),
             output,
             format,
         })
-    }
-
-    /// The model that the `selection` runs, if any.
-    pub fn load_model(
-        &self,
-        selection: &Selection,
-        memory: Option<&Memory>,
-        compute: &Compute,
-        timings: &Timings,
-    ) -> Result<Option<Comet>> {
-        let Decoding { decoder, metric, .. } = selection.decoding;
-        if decoder.runs_metric() {
-            self.settings.load_model(metric, memory, compute, timings)
-        } else {
-            Ok(None)
-        }
     }
 }
 
@@ -118,8 +102,8 @@ pub struct Selection {
     format: Format,
 }
 
-/// Chooses for the next sentences, the first of which has the given index, and writes the results.
-pub type Select<'a> = dyn FnMut(usize, Vec<Sentence>) -> Result<()> + 'a;
+/// Chooses for the next sentences, which have the given indices, and writes the results.
+pub type Select<'a> = dyn FnMut(&[usize], Vec<Sentence>) -> Result<()> + 'a;
 
 #[derive(Serialize)]
 struct Pick<'a> {
@@ -145,7 +129,7 @@ impl Selection {
         let [references, lprobs] =
             files.each_mut().map(|file| file.as_mut().map(TextFile::lines).transpose());
         let (mut references, mut lprobs) = (references?, lprobs?);
-        feed(&mut |first, mut sentences| {
+        feed(&mut |indices, mut sentences| {
             for sentence in &mut sentences {
                 if let Some(references) = &mut references {
                     sentence.references = references.take_exactly(self.references_each)?;
@@ -154,15 +138,26 @@ impl Selection {
                     sentence.reference_log_probs = lprobs.take_log_probs(self.references_each)?;
                 }
             }
-            let scores = self.decoding.scores_with(model, &sentences, cases, timings)?;
-            (first..)
-                .zip(&sentences)
-                .zip(&scores)
-                .try_for_each(|((index, sentence), scores)| self.write(index, sentence, scores))?;
+            let is_listed: Vec<_> =
+                sentences.iter().map(|sentence| !sentence.candidates.is_empty()).collect();
+            sentences.retain(|sentence| !sentence.candidates.is_empty());
+            let mut scored =
+                sentences.iter().zip(self.decoding.scores_with(model, &sentences, cases, timings)?);
+            for (&index, is_listed) in indices.iter().zip(is_listed) {
+                let mut written = 0;
+                if let Some((sentence, scores)) = is_listed.then(|| scored.next()).flatten() {
+                    self.write(index, sentence, &scores)?;
+                    written = scores.len();
+                }
+                // Empty lines keep the sources aligned where a list is too short.
+                (written..self.nbest)
+                    .filter(|_| self.format == Format::Plain)
+                    .try_for_each(|_| writeln!(self.output))?;
+            }
             Ok(self.output.flush()?)
         })?;
         note_encoder(cases);
-        note_cuts(0, model.map_or(0, Comet::texts_cut));
+        warn(model.and_then(Comet::take_warning));
         self.output.finish()
     }
 
@@ -172,7 +167,9 @@ impl Selection {
             let (sentence, expected_score) =
                 (sentence.candidates[selected_idx].as_str(), scores[selected_idx]);
             match self.format {
-                Format::Plain => writeln!(self.output, "{sentence}")?,
+                Format::Plain => {
+                    writeln!(self.output, "{}", sentence.replace("\r\n", " ").replace('\n', " "))?
+                }
                 Format::Json => self.output.json_line(&Pick {
                     source_idx,
                     rank,

@@ -4,17 +4,18 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use cbdt::input::{Pair, TextFile, read_glossary};
-use cbdt::metric::{Comparison, Tally};
-use cbdt::words::{Glossary, WordSet, degrade};
-use cbdt::{Beam, Generator, Metric, Reward, Strategy, Timings};
 use clap::Args;
 use serde::Serialize;
 
-use super::flags::{ComputeFlags, Format, LanguageFlags, OutputFlags};
-use super::generation::{checked_sources, note_generator};
-use super::output::Output;
+use super::flags::{Format, OutputFlags};
+use super::job::in_file;
+use super::output::{Output, warn};
 use super::plot::{Axis, Square, heat_map};
+use crate::input::{Pair, TextFile, read_glossary};
+use crate::metric::{Comparison, Tally};
+use crate::options::{ComputeOptions, LanguageOptions};
+use crate::words::{Glossary, WordSet, degrade};
+use crate::{Beam, Generator, Metric, Reward, Strategy, Timings};
 
 const RESAMPLES: usize = 1000;
 const SIGNIFICANCE: f64 = 0.01;
@@ -55,11 +56,11 @@ pub struct Simulate {
     #[arg(long, value_name = "FILE.svg", default_value = "simulation.svg")]
     plot: PathBuf,
     #[command(flatten)]
-    languages: LanguageFlags,
+    languages: LanguageOptions,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    compute: ComputeFlags,
+    compute: ComputeOptions,
 }
 
 /// One word set's result, against decoding without the reward.
@@ -101,7 +102,9 @@ impl Simulate {
         let generator =
             timings.time("load", || Generator::load(&self.generator, &languages, &self.compute.compute()))?;
 
-        let (sources, references) = (checked_sources(&mut sources, &generator)?, references.read()?);
+        let (file, references) = (&mut sources, references.read()?);
+        let sources = file.read()?;
+        generator.check_lengths(&sources).map_err(|error| in_file(error, file))?;
         let pairs: Vec<_> = sources
             .iter()
             .cloned()
@@ -158,7 +161,7 @@ impl Simulate {
         let titles = [&title, "Within the black border, the gain is significant at p &lt; 0.01"];
         let [x, y] = ["precision (%)", "recall (%)"].map(|name| Axis::new(name, &self.levels));
         heat_map(&mut plot, titles, &x, &y, &squares)?;
-        note_generator(&generator);
+        warn(generator.take_warnings());
         plot.finish().and(output.finish())
     }
 }

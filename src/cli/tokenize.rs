@@ -4,13 +4,14 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cbdt::input::TextFile;
-use cbdt::{Compute, Generator, Timings};
 use clap::Args;
 use rayon::prelude::*;
 use serde_json::json;
 
-use super::flags::{Format, LanguageFlags, OutputFlags};
+use super::flags::{Format, OutputFlags};
+use crate::input::TextFile;
+use crate::options::LanguageOptions;
+use crate::{Compute, Generator, Timings};
 
 /// Write the token ids that a generator reads for each source
 #[derive(Args)]
@@ -25,7 +26,7 @@ pub struct Tokenize {
     #[arg(long)]
     target: bool,
     #[command(flatten)]
-    languages: LanguageFlags,
+    languages: LanguageOptions,
     #[command(flatten)]
     output: OutputFlags,
 }

@@ -3,13 +3,14 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cbdt::Timings;
-use cbdt::input::TextFile;
 use clap::Args;
 
-use super::flags::{ComputeFlags, MemoryFlags, OutputFlags};
-use super::generation::{GenerationFlags, as_sentences};
-use super::selection::DecodingFlags;
+use super::flags::{MemoryFlags, OutputFlags};
+use super::job::Job;
+use super::selection::SelectionFlags;
+use crate::input::TextFile;
+use crate::options::{ComputeOptions, GenerationOptions};
+use crate::{Sentence, Timings};
 
 /// Generate N candidates for each source and choose the best
 #[derive(Args)]
@@ -23,13 +24,13 @@ pub struct Translate {
     #[command(flatten)]
     memory: MemoryFlags,
     #[command(flatten)]
-    generation: GenerationFlags,
+    generation: GenerationOptions,
     #[command(flatten)]
-    decoding: DecodingFlags,
+    decoding: SelectionFlags,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    compute: ComputeFlags,
+    compute: ComputeOptions,
 }
 
 impl Translate {
@@ -46,13 +47,17 @@ impl Translate {
             &self.output,
             &inputs,
         )?;
-        let job = self.generation.prepare(sources, strategy, memory.as_ref(), &compute, timings)?;
+        let job = Job::new(sources, (&self.generation, strategy), memory.as_ref(), &compute, timings)?;
         let is_searched = selection.decoding.decoder.uses_memory() || self.generation.reward.memory_words;
-        let model = self.decoding.load_model(&selection, memory.as_ref(), &compute, timings)?;
+        let model =
+            self.decoding.settings.model_for(&selection.decoding, memory.as_ref(), &compute, timings)?;
         let cases = self.memory.load(memory.filter(|_| is_searched), &compute, timings)?;
         selection.run(model.as_ref(), cases.as_ref(), timings, |select| {
             job.run(cases.as_ref(), timings, |first, sources, hypotheses| {
-                select(first, as_sentences(sources, hypotheses))
+                select(
+                    &Vec::from_iter(first..first + sources.len()),
+                    Sentence::all_generated(sources, hypotheses),
+                )
             })
         })
     }

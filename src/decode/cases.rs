@@ -20,7 +20,7 @@ const USUAL_UNRELATED_COSINE: f32 = 0.25;
 
 /// A memory that can be searched with texts.
 pub struct CaseBase {
-    memory: Memory,
+    memory: Arc<Memory>,
     encoder: Encoder,
     precision: Precision,
     /// Whether cases are scored on the encoder's device, and not by the tuned kernels.
@@ -32,7 +32,8 @@ pub struct CaseBase {
 
 impl CaseBase {
     /// Loads the memory's encoder. `encoder` says where it is now, if it has moved; another is refused.
-    pub fn new(memory: Memory, encoder: Option<&str>, compute: &Compute) -> Result<Self> {
+    pub fn new(memory: impl Into<Arc<Memory>>, encoder: Option<&str>, compute: &Compute) -> Result<Self> {
+        let memory = memory.into();
         let encoder = Encoder::load_as(&memory.manifest().settings.encoder, encoder, compute)?;
         let vectors = encoder.embed(&UNRELATED)?;
         let (first, second) = vectors.split_at(vectors.len() / 2);
@@ -67,7 +68,7 @@ impl CaseBase {
     ) -> Result<Vec<Vec<Neighbour>>> {
         let vectors = timings.time("embed", || self.encoder.embed(sources))?;
         let queries: Vec<_> = vectors.chunks(self.encoder.dimension()).collect();
-        let how = if self.precision == Precision::Exact { Search::Exhaustive } else { Search::Auto };
+        let how = Search::from(self.precision);
         let search = |k| timings.time("search", || self.memory.index().search_batch(&queries, k, how));
         if !self.embeds_again() {
             return Ok(search(k)?);

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{CaseBase, Decoding, Sentence, ranking};
+use super::{CaseBase, Decoding, Sentence, best, ranking};
 use crate::{Comet, Error, Result, Timings};
 
 /// The scores behind one choice.
@@ -81,8 +81,7 @@ impl Decoding {
                 let (scores, memory_share) = self.combine(&mbr, &memory, evidence.nearness());
                 let places = distinct.first_places();
                 let order = ranking(&places.iter().map(|&place| scores[place]).collect::<Vec<_>>());
-                let of_mbr =
-                    order.iter().position(|&item| item == distinct.places[ranking(&mbr)[0]]).unwrap_or(0);
+                let of_mbr = order.iter().position(|&item| item == distinct.places[best(&mbr)]).unwrap_or(0);
                 let rival = (order.len() > 1).then_some(of_mbr.max(1));
 
                 let mut cases = Vec::new();

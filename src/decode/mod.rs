@@ -15,7 +15,7 @@ pub use self::decoder::{Decoder, Mixing, Similarity};
 pub(crate) use self::evidence::{Evidence, Measure};
 pub use self::explain::{Explanation, ScoredCandidate, WeighedCase};
 use crate::error::require;
-use crate::input::TextFile;
+use crate::input::CandidateFile;
 use crate::{
     AnyMetric, Comet, Error, Hypothesis, MAX_CANDIDATES, Memory, Metric, Neighbour, Result, Timings,
 };
@@ -45,12 +45,21 @@ impl Sentence {
         Self { source: source.into(), candidates, log_probs, ..Self::default() }
     }
 
-    /// Each of `sources` with its `count` consecutive lines of `candidates`.
-    pub fn read_all(sources: Vec<String>, candidates: &mut TextFile, count: usize) -> Result<Vec<Self>> {
-        candidates.expect_lines(sources.len(), count, "sources")?;
-        let mut lines = candidates.lines()?;
-        let read = |source| Ok(Self { source, candidates: lines.take_exactly(count)?, ..Self::default() });
-        sources.into_iter().map(read).collect()
+    /// [`Self::generated`] for each of `sources`.
+    pub fn all_generated(sources: &[String], hypotheses: Vec<Vec<Hypothesis>>) -> Vec<Self> {
+        sources.iter().zip(hypotheses).map(|(source, made)| Self::generated(source, made)).collect()
+    }
+
+    /// Each of `sources` with its candidates from `file`.
+    pub fn read_all(sources: Vec<String>, file: &CandidateFile) -> Result<Vec<Self>> {
+        let (indices, mut reader) = (file.indices(Some(sources.len()), "sources")?, file.reader()?);
+        let read = |(index, source)| match reader.read(index)?.texts {
+            texts if texts.is_empty() => {
+                Err(Error::Needs { user: format!("source {}", index + 1), missing: "a candidate" })
+            }
+            candidates => Ok(Self { source, candidates, ..Self::default() }),
+        };
+        indices.into_iter().zip(sources).map(read).collect()
     }
 }
 
@@ -197,6 +206,18 @@ impl Decoding {
         }
     }
 
+    /// How many sentences of `candidates` each to score at once: enough for all threads, within bounded RAM.
+    pub fn sentences_at_once(&self, candidates: usize) -> usize {
+        let per_thread: usize =
+            if self.decoder.runs_metric() && self.metric.is_learned() { 256 } else { 8192 };
+        rayon::current_num_threads() * per_thread.div_ceil(candidates.max(1))
+    }
+
+    /// Whether the scores depend on the sentences' sources.
+    pub fn reads_sources(&self) -> bool {
+        self.decoder.uses_memory() || self.decoder.runs_metric() && self.metric.is_learned()
+    }
+
     fn check_inputs(&self, sentences: &[Sentence], base: Option<&CaseBase>) -> Result<()> {
         self.check()?;
         self.check_memory(base.map(CaseBase::memory))?;
@@ -210,6 +231,13 @@ impl Decoding {
         let is_usable = log_probs.len() == sentence.pseudo_references().len()
             && log_probs.iter().any(|it| it.is_finite());
         match self.decoder {
+            _ if log_probs
+                .iter()
+                .chain(&sentence.log_probs)
+                .any(|it| it.is_nan() || *it == f32::INFINITY) =>
+            {
+                Err(self.decoder.needs("log-probabilities that are numbers"))
+            }
             _ if !log_probs.is_empty() && !is_usable => Err(self
                 .decoder
                 .needs("a log-probability for each reference, and at least one that is finite")),
@@ -222,6 +250,11 @@ impl Decoding {
 
 pub(crate) fn has_vectors(memory: &Memory) -> bool {
     memory.manifest().settings.hypothesis_vectors != VectorEncoding::None
+}
+
+/// The first of [`ranking`].
+pub fn best(scores: &[f64]) -> usize {
+    (0..scores.len()).fold(0, |best, at| if scores[at] > scores[best] { at } else { best })
 }
 
 /// The candidates' indices, best score first. Ties go to the lowest index.

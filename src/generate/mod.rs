@@ -1,6 +1,7 @@
 //! Hypotheses from a translation model.
 
 mod beam;
+mod custom;
 mod path;
 mod queue;
 mod reward;
@@ -13,13 +14,14 @@ use std::sync::{Mutex, PoisonError};
 use cbdt_indexer::ModelId;
 use rayon::prelude::*;
 
+pub use self::custom::CustomGenerator;
 use self::queue::{Queue, Source};
 use self::reward::Guide;
 pub use self::reward::Reward;
 use crate::distinct::Distinct;
 use crate::error::require;
 use crate::model::{Compute, Languages, Pace, Translator};
-use crate::{Error, MAX_CANDIDATES, Result};
+use crate::{Error, MAX_CANDIDATES, Result, warnings};
 
 const BATCH_PREFIXES: usize = 128;
 const MAX_BEAM: usize = 1024;
@@ -193,6 +195,25 @@ impl Generator {
     /// The words so far that got no reward because the vocabulary cannot spell them.
     pub fn unspellable_words(&self) -> BTreeSet<String> {
         self.unspellable.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Both of those in words, if there are any. They are then forgotten.
+    pub fn take_warnings(&self) -> Vec<String> {
+        let words = Vec::from_iter(std::mem::take(
+            &mut *self.unspellable.lock().unwrap_or_else(PoisonError::into_inner),
+        ));
+        let unspellable = (!words.is_empty())
+            .then(|| format!("the generator cannot spell these, so they got no reward: {words:?}"));
+        warnings::stopped(self.stopped.swap(0, Ordering::Relaxed)).into_iter().chain(unspellable).collect()
+    }
+
+    /// Fails with [`Error::SourceTooLong`] for the first of `sources` that the model cannot take.
+    pub fn check_lengths(&self, sources: &[String]) -> Result<()> {
+        sources
+            .par_iter()
+            .enumerate()
+            .find_map_first(|(index, source)| self.tokens(index, source).err())
+            .map_or(Ok(()), Err)
     }
 
     /// Fails with [`Error::SourceTooLong`] if the model cannot take `source`, the `index`-th.

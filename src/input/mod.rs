@@ -1,11 +1,18 @@
 //! The files that users bring.
 
-pub(crate) mod corpus;
+mod candidates;
+mod corpus;
 mod glossary;
 mod npy;
+pub(crate) mod pairs;
+mod rows;
+mod source;
 mod text;
+mod xml;
 
-pub use corpus::{Pair, read_parallel};
+pub use candidates::{CandidateFile, CandidateReader, Candidates};
+pub use corpus::{Corpus, Sides, read_corpus};
 pub use glossary::read_glossary;
 pub use npy::{NpyRows, npy_writer};
-pub use text::{Lines, MAX_LINE_BYTES, TextFile};
+pub use pairs::{Pair, read_parallel};
+pub use text::{Lines, MAX_LINE_BYTES, TextFile, check_segment};

@@ -1,26 +1,35 @@
 //! Text files of one segment a line.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::io::{BufRead, Read};
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use xxhash_rust::xxh3::Xxh3;
 
+use super::source::Source;
 use crate::{Error, Result};
 
-/// The longest line that is read, in bytes.
+/// The longest segment that is read, in bytes.
 pub const MAX_LINE_BYTES: usize = 1 << 16;
 
-const NOT_UTF8: &str = "it is not valid UTF-8; save the file as UTF-8";
+pub(super) const NOT_UTF8: &str = "it is not valid UTF-8; save the file as UTF-8";
+
+/// Says what is wrong with a segment that did not come as a line of a [`TextFile`].
+pub fn check_segment(text: &str) -> Result<(), String> {
+    match text.len() {
+        length if length > MAX_LINE_BYTES => {
+            Err(format!("a text is longer than {MAX_LINE_BYTES} bytes; split it"))
+        }
+        _ => Ok(()),
+    }
+}
 
 /// A text file that has been checked and counted, and can be read again without being held in RAM.
 ///
-/// It is UTF-8, or UTF-16 with a byte-order mark. Only LF and CRLF end a line, and an empty line
-/// keeps its place.
+/// It is UTF-8, or UTF-16 with a byte-order mark, perhaps in gzip or zstd. Only LF and CRLF end a line,
+/// and an empty line keeps its place.
+#[derive(Debug)]
 pub struct TextFile {
-    path: PathBuf,
-    file: File,
+    source: Source,
     lines: usize,
     checksum: u64,
 }
@@ -29,34 +38,27 @@ impl TextFile {
     /// Opens `path`, or standard input if there is none or it is `-`. What cannot be read twice,
     /// such as a pipe, is copied to a temporary file.
     pub fn open(path: Option<&Path>) -> Result<Self> {
-        let (path, file) = match path.filter(|path| path.as_os_str() != "-") {
-            None => (Path::new("standard input"), spool(std::io::stdin().lock())),
-            Some(path) if path.is_file() => (path, File::open(path)),
-            Some(path) => (path, File::open(path).and_then(spool)),
-        };
-        Self::checked(path, file)
+        Self::checked(Source::open(path)?)
     }
 
     /// The lines of `text`, which messages call `name`.
     pub fn of_text(name: &str, text: &str) -> Result<Self> {
-        Self::checked(name.as_ref(), spool(text.as_bytes()))
+        Self::checked(Source::copy_of(name.as_ref(), text.as_bytes())?)
     }
 
-    fn checked(path: &Path, file: std::io::Result<File>) -> Result<Self> {
-        let mut text =
-            Self { path: path.into(), file: file.map_err(Error::io(path))?, lines: 0, checksum: 0 };
+    pub(super) fn checked(source: Source) -> Result<Self> {
         let (mut count, mut hasher) = (0, Xxh3::new());
-        for line in text.lines()? {
+        for line in source.lines(MAX_LINE_BYTES)? {
             hasher.update(line?.as_bytes());
             hasher.update(b"\n");
             count += 1;
         }
-        Ok(Self { lines: count, checksum: hasher.digest(), ..text })
+        Ok(Self { source, lines: count, checksum: hasher.digest() })
     }
 
     /// The name to give in messages.
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.source.path
     }
 
     /// The number of lines.
@@ -77,18 +79,17 @@ impl TextFile {
             1 => format!("there are {groups} {what}"),
             _ => format!("{groups} {what} with {each} each need {total}"),
         };
-        Err(Error::LineCount { path: self.path.clone(), found: self.lines, expected })
+        Err(Error::LineCount { path: self.path().into(), found: self.lines, expected })
     }
 
     /// The lines from the start, without their ends.
     pub fn lines(&mut self) -> Result<Lines<'_>> {
-        self.file.rewind().map_err(Error::io(&self.path))?;
-        let decoder = decoded(&self.file);
-        Ok(Lines {
-            reader: Box::new(BufReader::with_capacity(1 << 16, decoder)),
-            path: &self.path,
-            number: 0,
-        })
+        self.own_lines()
+    }
+
+    /// [`Self::lines`] for a caller that sees to it that only one pass is under way.
+    pub(super) fn own_lines(&self) -> Result<Lines<'_>> {
+        self.source.lines(MAX_LINE_BYTES)
     }
 
     /// All lines.
@@ -97,34 +98,34 @@ impl TextFile {
     }
 }
 
-fn decoded(bytes: impl Read) -> impl Read {
-    DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)
-}
-
-/// A whole file, whose lines may be of any length.
-pub(super) fn read_whole(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path).and_then(|file| decoded(file).read_to_end(&mut bytes)).map_err(Error::io(path))?;
-    String::from_utf8(bytes).map_err(|error| {
-        let line = error.as_bytes()[..error.utf8_error().valid_up_to()].split(|&byte| byte == b'\n').count();
-        Error::Line { path: path.into(), line, problem: NOT_UTF8.into() }
-    })
-}
-
-fn spool(mut stream: impl Read) -> std::io::Result<File> {
-    let mut file = tempfile::tempfile()?;
-    std::io::copy(&mut stream, &mut file)?;
-    Ok(file)
-}
-
 /// The lines of a [`TextFile`].
 pub struct Lines<'a> {
     reader: Box<dyn BufRead + Send + 'a>,
-    path: &'a Path,
+    path: PathBuf,
+    limit: usize,
     number: usize,
 }
 
 impl Lines<'_> {
+    pub(super) fn new(reader: Box<dyn BufRead + Send>, path: &Path, limit: usize) -> Self {
+        Self { reader, path: path.into(), limit, number: 0 }
+    }
+
+    /// The number of the last line read, from 1.
+    pub(super) fn number(&self) -> usize {
+        self.number
+    }
+
+    /// Gives `read` each line that is not blank, and names the line that it finds a problem with.
+    pub(super) fn read_each(&mut self, mut read: impl FnMut(&str) -> Result<(), String>) -> Result<()> {
+        while let Some(line) = self.next().transpose()? {
+            if !line.trim().is_empty() {
+                read(&line).map_err(|problem| self.failure(problem))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Exactly the next `count` lines.
     pub fn take_exactly(&mut self, count: usize) -> Result<Vec<String>> {
         let lines: Vec<_> = self.take(count).collect::<Result<_>>()?;
@@ -145,7 +146,7 @@ impl Lines<'_> {
     }
 
     fn failure(&self, problem: impl ToString) -> Error {
-        Error::Line { path: self.path.into(), line: self.number, problem: problem.to_string() }
+        Error::line(&self.path, self.number)(problem)
     }
 }
 
@@ -154,16 +155,16 @@ impl Iterator for Lines<'_> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut bytes = Vec::new();
-        match self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 2).read_until(b'\n', &mut bytes) {
+        match self.reader.by_ref().take(self.limit as u64 + 2).read_until(b'\n', &mut bytes) {
             Ok(0) => return None,
             Ok(_) => self.number += 1,
-            Err(cause) => return Some(Err(Error::io(self.path)(cause))),
+            Err(cause) => return Some(Err(Error::io(&self.path)(cause))),
         }
         if bytes.pop_if(|last| *last == b'\n').is_some() {
             bytes.pop_if(|last| *last == b'\r');
         }
-        Some(if bytes.len() > MAX_LINE_BYTES {
-            Err(self.failure(format!("it is longer than {MAX_LINE_BYTES} bytes; give one segment a line")))
+        Some(if bytes.len() > self.limit {
+            Err(self.failure(format!("it is longer than {} bytes; give one segment a line", self.limit)))
         } else if bytes.contains(&0) {
             Err(self.failure("it has a NUL byte; save the file as UTF-8 text"))
         } else {

@@ -5,11 +5,13 @@ use std::sync::LazyLock;
 use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
-use super::{Metric, Utility};
+use super::{CustomMetric, Metric, Utility};
+use crate::error::needs;
 use crate::{Comet, Compute, Error, Result};
 
-/// A metric that counts n-grams, or one that needs a model.
+/// A metric that counts n-grams, one that needs a model, or the caller's own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum AnyMetric {
     /// chrF or BLEU.
     Counted(Metric),
@@ -17,6 +19,8 @@ pub enum AnyMetric {
     Comet,
     /// CometKiwi, which reads only the source.
     CometKiwi,
+    /// The caller's own.
+    Custom(&'static dyn CustomMetric),
 }
 
 impl From<Metric> for AnyMetric {
@@ -40,6 +44,7 @@ impl ValueEnum for AnyMetric {
             Self::Counted(metric) => metric.to_possible_value(),
             Self::Comet => learned("COMET, which also reads the source"),
             Self::CometKiwi => learned("CometKiwi, which reads the source and no reference"),
+            Self::Custom(metric) => Some(PossibleValue::new(metric.name())),
         }
     }
 }
@@ -51,23 +56,30 @@ impl AnyMetric {
             Self::Counted(metric) => metric.name(),
             Self::Comet => "comet",
             Self::CometKiwi => "cometkiwi",
+            Self::Custom(metric) => metric.name(),
         }
     }
 
     /// Whether it runs a model, which reads the sources.
     pub fn is_learned(self) -> bool {
-        !matches!(self, Self::Counted(_))
+        matches!(self, Self::Comet | Self::CometKiwi)
     }
 
     /// False for an estimate of quality from the source alone.
     pub fn needs_references(self) -> bool {
-        self != Self::CometKiwi
+        if let Self::Custom(metric) = self { metric.needs_references() } else { self != Self::CometKiwi }
+    }
+
+    /// Refuses to score without the references or sources that it reads.
+    pub fn check_inputs(self, has_references: bool, has_sources: bool) -> Result<()> {
+        needs(has_references || !self.needs_references(), self.name(), "references (-r FILE)")?;
+        needs(has_sources || !self.is_learned(), self.name(), "the sources (-s FILE)")
     }
 
     /// Loads its model if it needs one: `model`, or else the one that the method was designed with.
     pub fn load(self, model: Option<&str>, compute: &Compute) -> Result<Option<Comet>> {
         let usual = match self {
-            Self::Counted(_) => return Ok(None),
+            Self::Counted(_) | Self::Custom(_) => return Ok(None),
             Self::Comet => "Unbabel/wmt22-comet-da",
             Self::CometKiwi => "Unbabel/wmt22-cometkiwi-da",
         };
@@ -80,6 +92,7 @@ impl AnyMetric {
     pub fn with(self, model: Option<&Comet>) -> Result<Utility<'_>> {
         match (self, model) {
             (Self::Counted(metric), _) => Ok(Utility::Counted(metric)),
+            (Self::Custom(metric), _) => Ok(Utility::Custom(metric)),
             (_, Some(model)) if model.metric() == self => Ok(Utility::Learned(model)),
             (_, Some(model)) => Err(Error::Model {
                 model: model.id().name.clone(),

@@ -2,6 +2,7 @@
 
 mod aggregate;
 mod any;
+mod custom;
 mod features;
 mod formula;
 mod overlap;
@@ -11,6 +12,7 @@ mod tokenize;
 mod utility;
 
 pub use any::AnyMetric;
+pub use custom::{CustomMetric, Triple};
 pub(crate) use pairwise::HypothesisIndex;
 pub use tally::{Comparison, Tally};
 pub use utility::{Question, Utility};

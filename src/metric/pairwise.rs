@@ -1,12 +1,16 @@
 //! Many hypotheses against many references. Each distinct text is counted once.
 
 use cbdt_kernels::vectorized;
+use rayon::prelude::*;
 
 use super::Metric;
 use super::formula::{BLEU_ORDERS, Order, f_score, sentence_bleu};
 use super::overlap::{Counter, Overlap};
 use super::tokenize::{Symbols, Tokenizer};
 use crate::distinct::Distinct;
+
+/// Fewer rows are not worth a scorer of their own.
+const TASK_ROWS: usize = 32;
 
 /// One over the number of n-grams of an order (from 0), or 0 if a text of `length` has none.
 fn share(length: usize, order: usize) -> f64 {
@@ -160,14 +164,36 @@ impl Metric {
 
     /// The score of every hypothesis against every reference, one row per hypothesis.
     pub fn pairwise(self, hypotheses: &[impl AsRef<str>], references: &[impl AsRef<str>]) -> Vec<Vec<f64>> {
+        let mut rows = vec![vec![0.0; references.len()]; hypotheses.len()];
+        self.pairwise_into(hypotheses, references, rows.iter_mut().map(Vec::as_mut_slice));
+        rows
+    }
+
+    /// [`Self::pairwise`] into the caller's `rows`.
+    pub fn pairwise_into<'a>(
+        self,
+        hypotheses: &[impl AsRef<str>],
+        references: &[impl AsRef<str>],
+        rows: impl IntoIterator<Item = &'a mut [f64]>,
+    ) {
         let mut tokenizer = Tokenizer::new(self);
         let (hypotheses, references) =
             (distinct(&mut tokenizer, hypotheses), distinct(&mut tokenizer, references));
-        let mut rows = vec![Vec::with_capacity(references.items.len()); hypotheses.items.len()];
-        self.for_each_reference(&hypotheses.items, &references.items, |_, scores| {
-            rows.iter_mut().zip(scores).for_each(|(row, &score)| row.push(score));
-        });
-        hypotheses.places.iter().map(|&row| references.expand(&rows[row])).collect()
+        let mut rows_of: Vec<Vec<_>> = hypotheses.items.iter().map(|_| Vec::new()).collect();
+        hypotheses.places.iter().zip(rows).for_each(|(&item, row)| rows_of[item].push(row));
+        let streams = Stream::all(self, &references.items);
+        let tasks = hypotheses.items.par_iter().zip(rows_of).with_min_len(TASK_ROWS);
+        tasks.for_each_init(
+            || Scorer::new(self, &streams),
+            |scorer, (hypothesis, rows)| {
+                scorer.score(hypothesis, None);
+                for row in rows {
+                    row.iter_mut()
+                        .zip(&references.places)
+                        .for_each(|(score, &item)| *score = scorer.of_row[item]);
+                }
+            },
+        );
     }
 
     /// Each hypothesis's mean score against `references`, of which there is at least one.
@@ -186,9 +212,12 @@ impl Metric {
         let (hypotheses, references) =
             (distinct(&mut tokenizer, hypotheses), distinct(&mut tokenizer, references));
         let (mut means, shares) = (vec![0.0; hypotheses.items.len()], references.shares(weights));
-        self.for_each_reference(&hypotheses.items, &references.items, |reference, scores| {
-            means.iter_mut().zip(scores).for_each(|(mean, score)| *mean += shares[reference] * score);
-        });
+        let streams = Stream::all(self, &hypotheses.items);
+        let mut scorer = Scorer::new(self, &streams);
+        for (reference, share) in references.items.iter().zip(shares) {
+            scorer.score(reference, None);
+            means.iter_mut().zip(&scorer.of_column).for_each(|(mean, score)| *mean += share * score);
+        }
         hypotheses.expand(&means)
     }
 
@@ -209,20 +238,5 @@ impl Metric {
                 .for_each(|(mean, score)| *mean += weights[row] * score);
         }
         texts.expand(&means)
-    }
-
-    /// Calls `visit` once per reference, in order, with the score of each hypothesis against it.
-    fn for_each_reference(
-        self,
-        hypotheses: &[Symbols],
-        references: &[Symbols],
-        mut visit: impl FnMut(usize, &[f64]),
-    ) {
-        let streams = Stream::all(self, hypotheses);
-        let mut scorer = Scorer::new(self, &streams);
-        for (index, reference) in references.iter().enumerate() {
-            scorer.score(reference, None);
-            visit(index, &scorer.of_column);
-        }
     }
 }

@@ -2,8 +2,8 @@
 
 use rayon::prelude::*;
 
-use super::{Metric, Tally};
-use crate::{Comet, Result};
+use super::{CustomMetric, Metric, Tally};
+use crate::{Comet, Decoder, Result, Workers};
 
 /// One source's hypotheses, to be judged against its references.
 #[derive(Clone, Copy, Debug)]
@@ -20,11 +20,14 @@ pub struct Question<'a> {
 
 /// A metric that is ready to score.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub enum Utility<'a> {
     /// chrF or BLEU, from 0 to 100.
     Counted(Metric),
     /// COMET or CometKiwi, from about 0 to 1.
     Learned(&'a Comet),
+    /// The caller's own.
+    Custom(&'a dyn CustomMetric),
 }
 
 impl Utility<'_> {
@@ -33,6 +36,7 @@ impl Utility<'_> {
         let metric = match self {
             Self::Counted(metric) => metric,
             Self::Learned(model) => return model.expected(questions, false),
+            Self::Custom(metric) => return metric.expected(questions),
         };
         let answer = |&Question { hypotheses, references, weights, .. }: &Question| match weights.is_none()
             && hypotheses == references
@@ -40,7 +44,7 @@ impl Utility<'_> {
             true => metric.consensus(hypotheses),
             false => metric.weighted(hypotheses, references, weights),
         };
-        Ok(questions.par_iter().map(answer).collect())
+        questions.par_iter().map(|question| Ok(Workers::check().map(|()| answer(question))?)).collect()
     }
 
     /// Each hypothesis's score against one mean reference: of the n-gram counts, or of the vectors.
@@ -51,6 +55,7 @@ impl Utility<'_> {
                 Ok(questions.par_iter().map(|question| metric.aggregated(question)).collect())
             }
             Self::Learned(model) => model.expected(questions, true),
+            Self::Custom(_) => Err(Decoder::AggregateMbr.needs("a built-in metric")),
         }
     }
 

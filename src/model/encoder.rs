@@ -105,6 +105,11 @@ impl Encoder {
         self.texts_cut.load(Ordering::Relaxed)
     }
 
+    /// That in words, if there are any. The count then starts again.
+    pub fn take_warning(&self) -> Option<String> {
+        crate::warnings::cut(self.texts_cut.swap(0, Ordering::Relaxed))
+    }
+
     /// One unit vector per text, one after another. Equal texts are encoded once.
     pub fn embed(&self, texts: &[impl AsRef<str> + Sync]) -> Result<Vec<f32>> {
         let tokens = texts.par_iter().map(|text| self.tokenize(text.as_ref()));

@@ -59,7 +59,7 @@ impl Backend {
 }
 
 /// How a model is run.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Compute {
     /// Whether the arithmetic may be quantised.
     pub precision: Precision,

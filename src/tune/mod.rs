@@ -7,7 +7,7 @@ mod sweep;
 pub use self::grid::Grid;
 use crate::decode::Evidence;
 use crate::error::require;
-use crate::{CaseBase, Decoder, Decoding, Metric, Result, Sentence, Timings, ranking};
+use crate::{CaseBase, Decoder, Decoding, Metric, Result, Sentence, Timings, best};
 
 /// Candidates are embedded for about this many at a time, which bounds the RAM.
 const CANDIDATES_TOGETHER: usize = 1 << 14;
@@ -85,7 +85,7 @@ pub fn tune(
 
 impl Trial {
     fn of(decoding: Decoding, scores: &[Vec<f64>]) -> Self {
-        let picks = scores.iter().map(|scores| ranking(scores)[0] as u16).collect();
+        let picks = scores.iter().map(|scores| best(scores) as u16).collect();
         Self { decoding, hypotheses: None, picks, score: 0.0 }
     }
 

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::Trial;
 use crate::decode::{Evidence, Measure};
-use crate::{Decoding, Metric, Result, Sentence};
+use crate::{Decoding, Metric, Result, Sentence, best};
 
 pub(super) struct Sweep {
     pub measure: Measure,
@@ -55,9 +55,7 @@ impl Sweep {
                 }
                 picks.extend(group.iter().map(|decoding| {
                     let (scores, _) = decoding.combine(&mbr, &memory, evidence.nearness());
-                    let best = (0..scores.len())
-                        .fold(0, |best, at| if scores[at] > scores[best] { at } else { best });
-                    places[best] as u16
+                    places[best(&scores)] as u16
                 }));
             }
         }

@@ -1,10 +1,12 @@
 //! Tests that need no download: tiny checkpoints, and outputs recorded from the Python libraries.
 
 mod building;
+mod candidates;
 mod checkpoints;
 mod cluster;
 mod comet;
 mod commands;
+mod corpora;
 mod families;
 mod glossaries;
 mod hub;

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use super::codes::CodedQuery;
 use super::ranking::Ranking;
 use super::{DEGREE, Index, unit_vector, upper_layers};
-use crate::{Result, Workers};
+use crate::{Precision, Result, Workers};
 
 /// A smaller k is searched as if it were this, so that the stopping rules have enough to go on.
 const MIN_K: usize = 128;
@@ -43,6 +43,12 @@ pub enum Search {
     Scan,
     /// Compare with every stored vector.
     Exhaustive,
+}
+
+impl From<Precision> for Search {
+    fn from(precision: Precision) -> Self {
+        if precision == Precision::Exact { Self::Exhaustive } else { Self::Auto }
+    }
 }
 
 /// One result of a search.

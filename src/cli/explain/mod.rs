@@ -6,15 +6,15 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use cbdt::input::TextFile;
-use cbdt::{Sentence, Timings};
 use clap::Args;
 
 use self::report::Report;
-use super::flags::{ComputeFlags, Format, MemoryFlags, OutputFlags};
-use super::generation::{GENERATING, GenerationFlags};
+use super::flags::{Format, MemoryFlags, OutputFlags};
+use super::job::{GENERATING, Job};
 use super::output::{Output, note_encoder};
-use super::settings::SettingsFlags;
+use crate::input::TextFile;
+use crate::options::{ComputeOptions, DecodingOptions, GenerationOptions};
+use crate::{Sentence, Timings};
 
 /// Show why a sentence gets its translation: the best candidates, the nearest cases, and which decided
 #[derive(Args)]
@@ -38,15 +38,15 @@ pub struct Explain {
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
     #[command(flatten)]
-    settings: SettingsFlags,
+    settings: DecodingOptions,
     #[command(flatten)]
     memory: MemoryFlags,
     #[command(flatten)]
-    generation: GenerationFlags,
+    generation: GenerationOptions,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    compute: ComputeFlags,
+    compute: ComputeOptions,
 }
 
 impl Explain {
@@ -66,13 +66,12 @@ impl Explain {
 
         let (mut given, mut job) = (Vec::new(), None);
         if let Some(path) = &self.candidates {
-            let mut file = TextFile::open(Some(path))?;
-            let count = file.line_count();
-            ensure!(count > 0, "{} is empty", path.display());
-            given = Sentence::read_all(source.read()?, &mut file, count)?;
+            let candidates = TextFile::open(Some(path))?.read()?;
+            ensure!(!candidates.is_empty(), "{} is empty", path.display());
+            given.push(Sentence { source: source.read()?.concat(), candidates, ..Sentence::default() });
         } else {
             let strategy = self.generation.strategy(self.n)?;
-            job = Some(self.generation.prepare(source, strategy, memory.as_ref(), &compute, timings)?);
+            job = Some(Job::new(source, (&self.generation, strategy), memory.as_ref(), &compute, timings)?);
         }
         let base = self.memory.load(memory, &compute, timings)?.context("explain needs --memory")?;
         let model = self.settings.load_model(decoding.metric, Some(base.memory()), &compute, timings)?;

@@ -2,8 +2,9 @@
 
 use std::io::{Result, Write};
 
-use cbdt::{Decoding, Explanation, ScoredCandidate, WeighedCase};
 use quick_xml::escape::escape;
+
+use crate::{Decoding, Explanation, ScoredCandidate, WeighedCase};
 
 const PAGE_START: &str = include_str!("page.html");
 

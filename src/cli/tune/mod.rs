@@ -7,15 +7,15 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use cbdt::input::TextFile;
-use cbdt::tune::{Grid, Trial, tune};
-use cbdt::{Metric, Reward, Sampling, Sentence, Similarity, Timings};
 use clap::Args;
 
-use super::flags::{ComputeFlags, MemoryFlags, OutputFlags};
-use super::generation::{GENERATING, GenerationFlags};
+use super::flags::{MemoryFlags, OutputFlags};
+use super::job::{GENERATING, Job};
 use super::output::{Output, note, note_encoder};
-use super::settings::Settings;
+use crate::input::{CandidateFile, TextFile};
+use crate::options::{ComputeOptions, GenerationOptions, Settings};
+use crate::tune::{Grid, Trial, tune};
+use crate::{Metric, Reward, Sentence, Similarity, Timings};
 
 /// Find the decoder and settings that do best on a dev set, and save them for translate and decode
 #[derive(Args)]
@@ -34,19 +34,19 @@ pub struct Tune {
     /// Candidates per source [default: 64, or the beam size]
     #[arg(short)]
     n: Option<usize>,
-    /// Use these candidates, N consecutive lines per source, and leave the word reward alone
-    #[arg(long, value_name = "FILE", requires = "n", conflicts_with = "rewards", conflicts_with_all = GENERATING)]
+    /// Use these candidates, in any form that decode takes, and leave the word reward alone
+    #[arg(long, value_name = "FILE", conflicts_with = "rewards", conflicts_with_all = GENERATING)]
     candidates: Option<PathBuf>,
     #[command(flatten)]
     grid: GridFlags,
     #[command(flatten)]
     memory: MemoryFlags,
     #[command(flatten)]
-    generation: GenerationFlags,
+    generation: GenerationOptions,
     #[command(flatten)]
     output: OutputFlags,
     #[command(flatten)]
-    compute: ComputeFlags,
+    compute: ComputeOptions,
 }
 
 #[derive(Args)]
@@ -140,12 +140,12 @@ impl Tune {
         inputs.push(Some(&self.references));
 
         let (mut given, mut job) = (None, None);
-        if let (Some(path), Some(count)) = (&self.candidates, self.n) {
-            Sampling { count, ..Sampling::default() }.check()?;
-            given = Some(Sentence::read_all(sources.read()?, &mut TextFile::open(Some(path))?, count)?);
+        if let Some(path) = &self.candidates {
+            given =
+                Some(Sentence::read_all(sources.read()?, &CandidateFile::open(Some(path), self.n, None)?)?);
         } else {
             let strategy = self.generation.strategy_or(self.n, 64)?;
-            job = Some(self.generation.prepare(sources, strategy, memory.as_ref(), &compute, timings)?);
+            job = Some(Job::new(sources, (&self.generation, strategy), memory.as_ref(), &compute, timings)?);
         }
         std::fs::create_dir_all(&self.out)
             .with_context(|| format!("cannot create {}", self.out.display()))?;
@@ -174,7 +174,7 @@ impl Tune {
         if let Some(job) = &mut job {
             let rewards = self.generation.reward.reward.map_or(self.grid.rewards, |reward| vec![reward]);
             for reward in ascending(&[&[0.0], &rewards[..]].concat()) {
-                job.predictor.set_strength(reward);
+                job.proposer.set_reward(reward);
                 try_out(reward, job.sentences(Some(&base), timings)?)?;
             }
         }

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use anyhow::Result;
-use cbdt::tune::{Grid, Trial};
-use cbdt::{Decoder, Decoding, Metric, Temperatures};
 
 use super::{Round, ascending, best};
 use crate::cli::output::Output;
 use crate::cli::plot::{Axis, Square, heat_map, line_chart};
+use crate::tune::{Grid, Trial};
+use crate::{Decoder, Decoding, Metric, Temperatures};
 
 /// Removes the plots of an earlier run that this one may not draw again.
 pub fn remove_old(folder: &Path) -> Result<()> {

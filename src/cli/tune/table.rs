@@ -3,13 +3,13 @@
 use std::io::Write;
 
 use anyhow::Result;
-use cbdt::Metric;
-use cbdt::metric::Comparison;
 use serde::Serialize;
 
 use super::{Round, best};
+use crate::Metric;
 use crate::cli::flags::Format;
 use crate::cli::output::Output;
+use crate::metric::Comparison;
 
 const RESAMPLES: usize = 1000;
 
@@ -72,7 +72,7 @@ pub fn write(
             round.reward,
             shown(decoder.uses_memory(), &decoding.k),
             shown(
-                decoder.uses_memory() && decoder != cbdt::Decoder::CbdtNaive,
+                decoder.uses_memory() && decoder != crate::Decoder::CbdtNaive,
                 &decoding.temperatures.source
             ),
             shown(decoder.uses_similarity(), &decoding.temperatures.hypothesis),

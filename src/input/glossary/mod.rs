@@ -5,26 +5,21 @@ mod tbx;
 
 use std::path::Path;
 
-use super::text::read_whole;
+use super::source::Source;
+use super::xml::is_xml;
 use crate::words::Entry;
-use crate::{Error, Languages, Result};
+use crate::{Languages, Result};
 
 /// A term may be this long, in bytes. That is a long phrase.
 const MAX_TERM_BYTES: usize = 1024;
 
-/// What is wrong, and on which line (from 1).
-type Malformed = (usize, String);
-
 /// Reads the entries for `languages`. The format is told from the contents.
 pub fn read_glossary(path: &Path, languages: &Languages) -> Result<Vec<Entry>> {
     languages.resolve()?;
-    let text = read_whole(path)?;
-    let is_xml = ["<?xml", "<!", "<tbx", "<martif"].iter().any(|start| text.trim_start().starts_with(start));
-    let entries = if is_xml { tbx::parse(&text, languages) } else { table::parse(&text, languages) };
-    match entries.map_err(|(line, problem)| Error::Line { path: path.into(), line, problem })? {
-        entries if entries.is_empty() => {
-            Err(Error::File { path: path.into(), problem: "it has no entries".into() })
-        }
+    let source = Source::open(Some(path))?;
+    let read = if is_xml(&source.start()?) { tbx::read } else { table::read };
+    match read(&source, languages)? {
+        entries if entries.is_empty() => Err(source.failure("it has no entries")),
         entries => Ok(entries),
     }
 }

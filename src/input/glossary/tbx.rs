@@ -1,125 +1,63 @@
-//! TermBase eXchange, versions 2 and 3. No entity other than XML's own is ever expanded.
+//! TermBase eXchange, versions 2 and 3.
 
 use std::collections::BTreeSet;
 
-use quick_xml::Reader;
-use quick_xml::events::{BytesStart, Event};
-
-use super::{Malformed, entry};
-use crate::Languages;
+use super::entry;
+use crate::input::source::Source;
+use crate::input::xml::{Element, Xml};
 use crate::words::Entry;
+use crate::{Error, Languages, Result};
 
 /// A term of one of these statuses is recognised in a source, but never asked for.
 const DISCOURAGED: [&str; 4] = ["deprecated", "superseded", "notrecommended", "obsolete"];
+const STATUSES: [&str; 3] = ["administrativeStatus", "normativeAuthorization", "usageStatus"];
 
-#[derive(Default)]
-struct Parser {
-    /// The concept's languages so far, each with its terms and whether they may be used.
-    tags: Vec<String>,
-    terms: Vec<Vec<(String, bool)>>,
-    /// The text of the term or status being read.
-    text: Option<String>,
-    languages_seen: BTreeSet<String>,
-    entries: Vec<Entry>,
-}
-
-pub(super) fn parse(text: &str, languages: &Languages) -> Result<Vec<Entry>, Malformed> {
-    let (mut reader, mut parser, mut depth) = (Reader::from_str(text), Parser::default(), 0usize);
-    let line = |position: u64| 1 + text.bytes().take(position as usize).filter(|&byte| byte == b'\n').count();
-    loop {
-        let event =
-            reader.read_event().map_err(|error| (line(reader.error_position()), error.to_string()))?;
-        match event {
-            Event::Start(_) => depth += 1,
-            Event::End(_) => depth = depth.saturating_sub(1),
-            Event::Eof if depth > 0 => {
-                return Err((line(reader.buffer_position()), "the file ends too early".into()));
-            }
-            Event::Eof => break,
-            _ => {}
+pub(super) fn read(source: &Source, languages: &Languages) -> Result<Vec<Entry>> {
+    let (mut xml, mut entries, mut seen) = (Xml::new(source)?, Vec::new(), BTreeSet::new());
+    while let Some(element) = xml.next_element()? {
+        if ["termEntry", "conceptEntry"].contains(&&*element.name) {
+            let concept = xml.whole(element)?;
+            let own = entries_of(&concept, languages, &mut seen);
+            entries.extend(own.map_err(Error::line(&source.path, concept.line))?);
         }
-        parser.read(&event, languages).map_err(|problem| (line(reader.buffer_position()), problem))?;
     }
-    if parser.entries.is_empty() {
-        let (Languages { source, target }, seen) = (languages, Vec::from_iter(parser.languages_seen));
-        return Err((
-            1,
-            format!(
-                "no concept has terms in both {source} and {target}; its languages are: {}",
-                seen.join(", ")
-            ),
-        ));
+    if entries.is_empty() {
+        let (Languages { source: from, target: to }, seen) = (languages, Vec::from_iter(seen).join(", "));
+        return Err(source
+            .failure(format!("no concept has terms in both {from} and {to}; its languages are: {seen}")));
     }
-    Ok(parser.entries)
+    Ok(entries)
 }
 
-fn attribute(element: &BytesStart, name: &str) -> Option<String> {
-    element
-        .attributes()
-        .flatten()
-        .find(|attribute| attribute.key.local_name().as_ref() == name)
-        .map(|found| found.value.into_owned())
+fn entries_of(
+    concept: &Element,
+    languages: &Languages,
+    seen: &mut BTreeSet<String>,
+) -> Result<Vec<Entry>, String> {
+    let sections = concept.find_all(&|element| ["langSet", "langSec"].contains(&&*element.name));
+    let tags: Vec<_> = sections.iter().map(|section| section.attribute("lang").unwrap_or_default()).collect();
+    seen.extend(tags.iter().map(ToString::to_string));
+    let (Some(source), Some(target)) = (languages.find(0, &tags)?, languages.find(1, &tags)?) else {
+        return Ok(Vec::new());
+    };
+    let (sources, targets) = (terms(sections[source])?, terms(sections[target])?);
+    let usable = targets.iter().filter(|(_, is_usable)| *is_usable);
+    usable.flat_map(|(target, _)| sources.iter().map(|(source, _)| entry(source, target, None))).collect()
 }
 
-fn is_status(name: &str) -> bool {
-    ["administrativeStatus", "normativeAuthorization", "usageStatus"].contains(&name)
-}
-
-impl Parser {
-    fn read(&mut self, event: &Event, languages: &Languages) -> Result<(), String> {
-        match (event, &mut self.text) {
-            (Event::Text(part), Some(text)) => text.push_str(&part.xml10_content()),
-            (Event::CData(part), Some(text)) => text.push_str(&part.xml10_content()),
-            (Event::GeneralRef(name), Some(text)) => {
-                let reference = format!("&{};", name.xml10_content());
-                text.push_str(
-                    &quick_xml::escape::unescape(&reference)
-                        .map_err(|_| format!("the entity {reference} is not supported"))?,
-                );
-            }
-            (Event::Start(element), _) => match element.local_name().as_ref() {
-                "langSet" | "langSec" => {
-                    let tag = attribute(element, "lang").unwrap_or_default();
-                    self.tags.push(tag.clone());
-                    self.terms.push(Vec::new());
-                    self.languages_seen.insert(tag);
-                }
-                name if name == "term"
-                    || is_status(name)
-                    || attribute(element, "type").is_some_and(|kind| is_status(&kind)) =>
-                {
-                    self.text = Some(String::new());
-                }
-                _ => {}
-            },
-            (Event::End(element), _) => self.close(element.local_name().as_ref(), languages)?,
-            _ => {}
+/// One language's terms, each with whether it may be used.
+fn terms(section: &Element) -> Result<Vec<(String, bool)>, String> {
+    let is_status = |element: &Element| {
+        STATUSES.iter().any(|&status| element.name == status || element.attribute("type") == Some(status))
+    };
+    let mut terms = Vec::new();
+    for element in section.find_all(&|element| element.name == "term" || is_status(element)) {
+        let text = element.text()?;
+        if element.name == "term" {
+            terms.push((text, true));
+        } else if let Some((_, is_usable)) = terms.last_mut() {
+            *is_usable &= !DISCOURAGED.iter().any(|status| text.trim().to_lowercase().starts_with(status));
         }
-        Ok(())
     }
-
-    fn close(&mut self, name: &str, languages: &Languages) -> Result<(), String> {
-        if name == "termEntry" || name == "conceptEntry" {
-            let (tags, terms) = (std::mem::take(&mut self.tags), std::mem::take(&mut self.terms));
-            let (Some(source), Some(target)) = (languages.find(0, &tags)?, languages.find(1, &tags)?) else {
-                return Ok(());
-            };
-            let (sources, targets) = (&terms[source], &terms[target]);
-            for (target, _) in targets.iter().filter(|(_, is_usable)| *is_usable) {
-                sources.iter().try_for_each(|(source, _)| {
-                    entry(source, target, None).map(|entry| self.entries.push(entry))
-                })?;
-            }
-        } else if (["term", "termNote", "admin"].contains(&name) || is_status(name))
-            && let (Some(text), Some(terms)) = (self.text.take(), self.terms.last_mut())
-        {
-            if name == "term" {
-                terms.push((text, true));
-            } else if let Some((_, is_usable)) = terms.last_mut() {
-                *is_usable &=
-                    !DISCOURAGED.iter().any(|status| text.trim().to_lowercase().starts_with(status));
-            }
-        }
-        Ok(())
-    }
+    Ok(terms)
 }

@@ -64,6 +64,11 @@ impl Comet {
         self.reader.texts_cut.load(Ordering::Relaxed)
     }
 
+    /// That in words, if there are any. The count then starts again.
+    pub fn take_warning(&self) -> Option<String> {
+        crate::warnings::cut(self.reader.texts_cut.swap(0, Ordering::Relaxed))
+    }
+
     /// Each hypothesis's mean score against the references, or with `aggregate` its score against
     /// the mean of their vectors.
     pub(crate) fn expected(&self, questions: &[Question], aggregate: bool) -> Result<Vec<Vec<f64>>> {

@@ -28,10 +28,9 @@ pub(super) fn rotate(values: &mut [f32]) {
 #[inline(always)]
 fn between_rows<const GAP: usize>(rows: &mut [Row; SIDE]) {
     for low in (0..SIDE).filter(|row| row & GAP == 0) {
-        for column in 0..SIDE {
-            let (a, b) = (rows[low][column], rows[low + GAP][column]);
-            (rows[low][column], rows[low + GAP][column]) = (a + b, a - b);
-        }
+        let (a, b) = (rows[low], rows[low + GAP]);
+        rows[low] = std::array::from_fn(|at| a[at] + b[at]);
+        rows[low + GAP] = std::array::from_fn(|at| a[at] - b[at]);
     }
 }
 

@@ -2,26 +2,30 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
-use cbdt::input::TextFile;
-use cbdt::{AnyMetric, Comet, Compute, Decoder, Decoding, Memory, Mixing, Similarity, Temperatures, Timings};
 use clap::Args;
 use serde::{Deserialize, Serialize};
 
-use super::flags::MetricModelFlag;
+use super::MetricModelOption;
+use crate::input::TextFile;
+use crate::{
+    AnyMetric, Comet, Compute, Decoder, Decoding, Error, Memory, Mixing, Result, Similarity, Temperatures,
+    Timings,
+};
 
+/// How to choose among candidates.
 #[derive(Args)]
 #[command(next_help_heading = "Choosing")]
-pub struct SettingsFlags {
+pub struct DecodingOptions {
     /// The file that cbdt tune saved; other flags override it
     #[arg(long = "settings", value_name = "FILE")]
     pub settings_file: Option<PathBuf>,
     #[command(flatten)]
     given: Settings,
     #[command(flatten)]
-    model: MetricModelFlag,
+    model: MetricModelOption,
 }
 
+/// What `cbdt tune` saves. Any setting may be left open.
 #[derive(Args, Clone, Copy, Default, Deserialize, Serialize)]
 #[command(next_help_heading = "Choosing")]
 #[serde(default, deny_unknown_fields)]
@@ -29,11 +33,11 @@ pub struct Settings {
     /// The rule for choosing [default: mbr-cbdt with a memory, mbr-tm if it has no hypotheses, else mbr]
     #[arg(long, value_enum)]
     #[serde(with = "by_name")]
-    decoder: Option<Decoder>,
+    pub decoder: Option<Decoder>,
     /// The utility, and the rewards to use [default: chrf, or cometkiwi for rerank]
     #[arg(long, value_enum)]
     #[serde(with = "by_name")]
-    metric: Option<AnyMetric>,
+    pub metric: Option<AnyMetric>,
     /// How cbdt compares candidates with hypotheses [default: embedding, if the memory has their vectors]
     #[arg(long, value_enum)]
     #[serde(with = "by_name")]
@@ -55,14 +59,14 @@ pub struct Settings {
     #[serde(with = "by_name")]
     mixing: Option<Mixing>,
     #[arg(skip)]
-    pub reward: Option<f32>,
+    pub(super) reward: Option<f32>,
     #[arg(skip)]
-    pub memory_words: bool,
+    pub(super) memory_words: bool,
     #[arg(skip)]
-    pub reward_repeats: bool,
+    pub(super) reward_repeats: bool,
 }
 
-impl SettingsFlags {
+impl DecodingOptions {
     /// The model of a learned `metric`: the one asked for, or that of the `memory`'s rewards, or the usual one.
     pub fn load_model(
         &self,
@@ -73,14 +77,30 @@ impl SettingsFlags {
     ) -> Result<Option<Comet>> {
         let stored = memory.and_then(|memory| memory.manifest().settings.reward_models.get(metric.name()));
         let model = self.model.for_one_of(&[metric])?.or(stored.map(|model| model.pinned_name()));
-        Ok(timings.time("load", || metric.load(model.as_deref(), compute))?)
+        timings.time("load", || metric.load(model.as_deref(), compute))
+    }
+
+    /// [`Self::load_model`], if `decoding` computes its metric at all.
+    pub fn model_for(
+        &self,
+        decoding: &Decoding,
+        memory: Option<&Memory>,
+        compute: &Compute,
+        timings: &Timings,
+    ) -> Result<Option<Comet>> {
+        if decoding.decoder.runs_metric() {
+            self.load_model(decoding.metric, memory, compute, timings)
+        } else {
+            Ok(None)
+        }
     }
 
     /// The flags, with the gaps filled from the file.
     pub fn read(&self) -> Result<Settings> {
         let Some(path) = &self.settings_file else { return Ok(self.given) };
         let text = TextFile::open(Some(path))?.read()?.join("\n");
-        let file: Settings = serde_json::from_str(&text).with_context(|| format!("{}", path.display()))?;
+        let file: Settings = serde_json::from_str(&text)
+            .map_err(|error| Error::File { path: path.clone(), problem: error.to_string() })?;
         Ok(Settings {
             decoder: self.given.decoder.or(file.decoder),
             metric: self.given.metric.or(file.metric),
@@ -96,7 +116,7 @@ impl SettingsFlags {
 }
 
 impl Settings {
-    pub fn of_reward(reward: Option<f32>, memory_words: bool, reward_repeats: bool) -> Self {
+    pub(super) fn of_reward(reward: Option<f32>, memory_words: bool, reward_repeats: bool) -> Self {
         Self { reward, memory_words, reward_repeats, ..Self::default() }
     }
 
@@ -119,7 +139,7 @@ impl Settings {
     /// Fills the gaps with what suits `memory`, and checks that it can serve.
     pub fn decoding(&self, memory: Option<&Memory>) -> Result<Decoding> {
         let suited = match self.metric {
-            Some(AnyMetric::CometKiwi) => Decoding::new(Decoder::Rerank),
+            Some(metric) if !metric.needs_references() => Decoding::new(Decoder::Rerank),
             _ => memory.map_or(Decoding::new(Decoder::Mbr), Decoding::suiting),
         };
         let usual = Decoding::with(

@@ -1,19 +1,19 @@
-//! The word reward's flags, and the word sets that they ask for.
+//! The word reward's options, and the word sets that they ask for.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
-use cbdt::input::{TextFile, read_glossary};
-use cbdt::words::{self, Glossary, WordSet};
-use cbdt::{CaseBase, Languages, Reward, Timings};
 use clap::Args;
 
-use super::output::note;
-use super::settings::Settings;
+use super::Settings;
+use crate::error::{needs, require};
+use crate::input::{TextFile, read_glossary};
+use crate::words::{self, Entry, Glossary, WordSet};
+use crate::{CaseBase, Languages, Result, Reward, Timings};
 
+/// Which words to steer generation toward, and how strongly.
 #[derive(Args)]
 #[command(next_help_heading = "Word reward")]
-pub struct RewardFlags {
+pub struct RewardOptions {
     /// Terms to use: TSV, CSV, TBX, MUSE pairs, a Moses table or a learned lexicon; may be repeated
     #[arg(long, value_name = "FILE")]
     glossary: Vec<PathBuf>,
@@ -21,7 +21,7 @@ pub struct RewardFlags {
     #[arg(long, value_name = "FILE")]
     words: Option<PathBuf>,
     /// Use the words of the nearest cases' references
-    #[arg(long, requires = "memory")]
+    #[arg(long)]
     pub memory_words: bool,
     /// How much to add to the log-probability of each piece of those words [default: 5]
     #[arg(long, value_name = "λ")]
@@ -29,28 +29,32 @@ pub struct RewardFlags {
     /// Go on rewarding a word after it has been produced, as the paper does; words may loop
     #[arg(long)]
     reward_repeats: bool,
+    /// A glossary that is not in a file.
+    #[arg(skip)]
+    pub terms: Vec<Entry>,
 }
 
 /// All that predicts words, read and checked.
-pub struct Predictor {
+pub(super) struct Predictor {
     glossaries: Vec<Glossary>,
-    lines: Vec<String>,
+    lines: Option<Vec<String>>,
     memory_words: bool,
     settings: Reward<'static>,
 }
 
-impl RewardFlags {
+impl RewardOptions {
     /// The files that these flags name, and `others`.
-    pub fn inputs_with<'a>(&'a self, others: &[&'a Option<PathBuf>]) -> Vec<Option<&'a Path>> {
+    pub(crate) fn inputs_with<'a>(&'a self, others: &[&'a Option<PathBuf>]) -> Vec<Option<&'a Path>> {
         let others = others.iter().copied().flatten();
         self.glossary.iter().chain(&self.words).chain(others).map(|path| Some(path.as_path())).collect()
     }
 
-    fn has_words(&self) -> bool {
-        self.memory_words || !self.inputs_with(&[]).is_empty()
+    /// Whether any words are asked for.
+    pub fn has_words(&self) -> bool {
+        self.memory_words || !self.terms.is_empty() || !self.inputs_with(&[]).is_empty()
     }
 
-    pub fn default_to_memory_words(&mut self) {
+    pub(crate) fn default_to_memory_words(&mut self) {
         self.memory_words |= !self.has_words();
     }
 
@@ -62,31 +66,38 @@ impl RewardFlags {
     }
 
     /// The settings for a `reward` that was tuned with these flags.
-    pub fn tuned(&self, reward: Option<f32>) -> Settings {
+    pub(crate) fn tuned(&self, reward: Option<f32>) -> Settings {
         let is_on = reward.is_some_and(|reward| reward > 0.0);
         Settings::of_reward(reward, is_on && self.memory_words, is_on && self.reward_repeats)
     }
 
-    pub fn read(&self, sources: usize, languages: &Languages, timings: &Timings) -> Result<Predictor> {
+    pub(super) fn read(
+        &self,
+        sources: Option<usize>,
+        languages: &Languages,
+        timings: &Timings,
+    ) -> Result<Predictor> {
         let settings = Reward {
             words: &[],
             strength: self.reward.unwrap_or(Reward::DEFAULT_STRENGTH),
             repeats: self.reward_repeats,
         };
         settings.check(0)?;
-        ensure!(
+        needs(
             self.has_words() || self.reward.unwrap_or(0.0) == 0.0,
-            "--reward needs --glossary, --words or --memory-words"
-        );
-        let mut lines = Vec::new();
+            "--reward",
+            "--glossary, --words or --memory-words",
+        )?;
+        let mut lines = None;
         if let Some(path) = &self.words {
             let mut file = TextFile::open(Some(path))?;
-            file.expect_lines(sources, 1, "sources")?;
-            lines = file.read()?;
+            sources.map(|sources| file.expect_lines(sources, 1, "sources")).transpose()?;
+            lines = Some(file.read()?);
         }
         let read = |path: &PathBuf| read_glossary(path, languages).map(Glossary::new);
+        let own = (!self.terms.is_empty()).then(|| Ok(Glossary::new(self.terms.clone())));
         let glossaries =
-            timings.time("words", || self.glossary.iter().map(read).collect::<Result<_, _>>())?;
+            timings.time("words", || self.glossary.iter().map(read).chain(own).collect::<Result<_>>())?;
         Ok(Predictor { glossaries, lines, memory_words: self.memory_words, settings })
     }
 }
@@ -108,23 +119,29 @@ impl Predictor {
             for ((index, source), set) in (first..).zip(sources).zip(&mut sets) {
                 set.extend(self.glossaries.iter().flat_map(|glossary| glossary.words(source)));
                 set.extend(words::listed(
-                    self.lines.get(index).into_iter().flat_map(|line| line.split_whitespace()),
+                    self.lines
+                        .iter()
+                        .filter_map(|lines| lines.get(index))
+                        .flat_map(|line| line.split_whitespace()),
                 ));
             }
         });
         Ok(sets)
     }
 
-    /// Warns of a glossary that cannot do anything for `sources`.
-    pub fn note_unused(&self, sources: &[String]) {
-        for number in
-            (0..self.glossaries.len()).filter(|&number| !self.glossaries[number].applies_to(sources))
-        {
-            note(format_args!(
-                "warning: no source has a term of glossary {}; is its source column first?",
-                number + 1
-            ));
-        }
+    pub fn check(&self, sources: usize) -> Result<()> {
+        let lines = self.lines.as_ref().map_or(sources, Vec::len);
+        require(lines == sources, "the number of lines of --words", sources, lines)
+    }
+
+    /// Names each glossary that cannot do anything for `sources`.
+    pub fn warnings(&self, sources: &[String]) -> Vec<String> {
+        let unused = (1..).zip(&self.glossaries).filter(|(_, glossary)| !glossary.applies_to(sources));
+        unused
+            .map(|(number, _)| {
+                format!("no source has a term of glossary {number}; is its source column first?")
+            })
+            .collect()
     }
 
     pub fn set_strength(&mut self, strength: f32) {

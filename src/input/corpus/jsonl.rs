@@ -1,0 +1,38 @@
+//! JSON Lines: flat objects, or Hugging Face's with a `translation` object.
+
+use serde_json::{Map, Value};
+
+use super::Collector;
+use crate::Result;
+use crate::input::source::{MAX_RECORD_BYTES, Source};
+
+/// A whole array counts, so that it gets this reader's message.
+pub(super) fn fits(start: &str) -> bool {
+    let object = start.strip_prefix('[').unwrap_or(start).trim_start().strip_prefix('{');
+    object.is_some_and(|rest| rest.trim_start().starts_with('"'))
+}
+
+pub(super) fn read(source: &Source, collector: &mut Collector) -> Result<()> {
+    source.lines(MAX_RECORD_BYTES)?.read_each(|line| {
+        let object: Map<String, Value> = serde_json::from_str(line)
+            .map_err(|error| format!("it is not one whole JSON object ({error})"))?;
+        let mut fields = Vec::new();
+        for (name, value) in object {
+            match value {
+                Value::Object(inner) => {
+                    fields.extend(inner.into_iter().map(|(key, value)| (format!("{name}.{key}"), value)))
+                }
+                value => fields.push((name, value)),
+            }
+        }
+        let (names, mut values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
+        let Some(places) = collector.places(&names)? else { return collector.push(["", ""]) };
+        let [source, reference] = places.map(|place| match values[place].take() {
+            Value::String(text) => Ok(text),
+            Value::Null => Ok(String::new()),
+            Value::Number(number) => Ok(number.to_string()),
+            _ => Err(format!("its {} is not a text", names[place])),
+        });
+        collector.push([&source?, &reference?])
+    })
+}

@@ -1,0 +1,149 @@
+//! The rows of a table in text: TSV, CSV, or fields between spaces.
+
+use std::path::Path;
+
+use csv_core::{ReadFieldResult, ReaderBuilder, Terminator};
+
+use super::source::MAX_RECORD_BYTES;
+use crate::distinct::Distinct;
+use crate::{Error, Result};
+
+/// The separator and the header are looked for in this many rows.
+pub(super) const FIRST_ROWS: usize = 20;
+/// A title may have this many rows that hold the separator.
+const TITLE_ROWS: usize = 3;
+pub(super) const UNCLOSED: &str = "a quotation mark is not closed";
+
+/// A row that is not empty.
+pub(super) struct Row {
+    /// Where it starts, from 1.
+    pub line: usize,
+    /// Trimmed, and without empty ones at the end. Only those of a CSV have lost their quotation marks.
+    pub fields: Vec<String>,
+    /// The number of fields, empty ones included.
+    pub width: usize,
+}
+
+impl Row {
+    pub fn field(&self, column: usize) -> &str {
+        self.fields.get(column).map_or("", String::as_str)
+    }
+
+    /// Refuses more than `most` fields, which would shift the columns.
+    pub fn check_width(&self, most: usize) -> Result<(), String> {
+        match self.fields.len() {
+            count if count > most => Err(format!(
+                "it has {count} fields instead of {most}; a text may hold the separator only in a CSV, within \
+                 quotation marks, and more columns need a header"
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// A tab if most of the `lines` have one; else the semicolon or comma that cuts most of them alike.
+pub(super) fn separator(lines: &[&str]) -> Option<char> {
+    let is_usual =
+        |separator: &char| 2 * lines.iter().filter(|line| line.contains(*separator)).count() >= lines.len();
+    let agreeing = |&separator: &char| {
+        let count =
+            |line: &&str| line.split('"').step_by(2).map(|text| text.matches(separator).count()).sum();
+        Distinct::of(lines.iter().map(count).filter(|&count: &usize| count > 0)).counts.into_iter().max()
+    };
+    Some('\t').filter(is_usual).or_else(|| [',', ';'].into_iter().filter(is_usual).max_by_key(agreeing))
+}
+
+/// The first of `rows` that `read` takes for a header, with its number. Only a title may be above it.
+pub(super) fn find_header<T>(
+    rows: &[Row],
+    path: &Path,
+    mut read: impl FnMut(&Row) -> Result<Option<T>, String>,
+) -> Result<Option<(usize, T)>> {
+    let wide = rows.iter().enumerate().take(FIRST_ROWS).filter(|(_, row)| row.fields.len() > 1);
+    for (number, row) in wide.take(TITLE_ROWS + 1) {
+        if let Some(header) = read(row).map_err(Error::line(path, row.line))? {
+            return Ok(Some((number, header)));
+        }
+    }
+    Ok(None)
+}
+
+/// The text of a field that is quoted as a whole.
+pub(super) fn unquoted(field: &str) -> Option<String> {
+    let inner = field.strip_prefix('"')?.strip_suffix('"')?;
+    (!inner.replace("\"\"", "").contains('"')).then(|| inner.replace("\"\"", "\"").trim().into())
+}
+
+pub(super) struct Rows<'a, L> {
+    lines: L,
+    path: &'a Path,
+    number: usize,
+    separator: char,
+    csv: csv_core::Reader,
+}
+
+impl<'a, L: Iterator<Item = Result<String>>> Rows<'a, L> {
+    pub fn new(lines: L, path: &'a Path, separator: char) -> Self {
+        let csv = ReaderBuilder::new().delimiter(separator as u8).terminator(Terminator::Any(b'\n')).build();
+        Self { lines, path, number: 0, separator, csv }
+    }
+
+    fn next_line(&mut self) -> Result<Option<String>> {
+        self.number += 1;
+        self.lines.next().transpose()
+    }
+
+    fn next_row(&mut self) -> Result<Option<Row>> {
+        while let Some(text) = self.next_line()? {
+            let line = self.number;
+            // Outside a CSV, a quotation mark cannot join fields or lines.
+            let mut fields: Vec<String> = match self.separator {
+                ',' | ';' if text.contains('"') => self.quoted_fields(text)?,
+                ' ' => text.split_ascii_whitespace().map(String::from).collect(),
+                separator => text.split(separator).map(|field| field.trim().into()).collect(),
+            };
+            let width = fields.len();
+            while fields.pop_if(|field| field.is_empty()).is_some() {}
+            if !fields.is_empty() {
+                return Ok(Some(Row { line, fields, width }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The CSV reader only finds where each field ends, since it would drop marks that are text.
+    fn quoted_fields(&mut self, mut record: String) -> Result<Vec<String>> {
+        let unclosed = Error::line(self.path, self.number)(UNCLOSED);
+        let (mut fields, mut start, mut end) = (Vec::new(), 0, 0);
+        record.push('\n');
+        loop {
+            if end == record.len() {
+                match self.next_line()?.filter(|_| end < MAX_RECORD_BYTES) {
+                    Some(line) => record.extend([&line, "\n"]),
+                    None => return Err(unclosed),
+                }
+            }
+            let (result, read, _) = self.csv.read_field(&record.as_bytes()[end..], &mut [0; 256]);
+            end += read;
+            if let ReadFieldResult::Field { record_end } = result {
+                let field = &record[std::mem::replace(&mut start, end)..end - 1];
+                fields.push(match unquoted(field.trim()) {
+                    Some(text) => text,
+                    None if field.contains('\n') => return Err(unclosed),
+                    None => field.trim().into(),
+                });
+                if record_end {
+                    return Ok(fields);
+                }
+            }
+        }
+    }
+}
+
+impl<L: Iterator<Item = Result<String>>> Iterator for Rows<'_, L> {
+    type Item = Result<Row>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.next_row().transpose()
+    }
+}

@@ -1,0 +1,210 @@
+//! XML as a stream of small trees. No entity other than XML's own is ever fetched or expanded.
+
+use std::io::{self, BufRead, Read};
+use std::path::Path;
+
+use quick_xml::Reader;
+use quick_xml::events::Event;
+
+use super::source::{MAX_RECORD_BYTES, Source};
+use super::text::NOT_UTF8;
+use crate::{Error, Result};
+
+const MAX_DEPTH: usize = 256;
+
+pub(super) fn is_xml(start: &str) -> bool {
+    ["<?xml", "<!", "<tmx", "<xliff", "<tbx", "<martif"].iter().any(|mark| start.starts_with(mark))
+}
+
+/// Names have no namespace prefix.
+pub(super) struct Element {
+    pub name: String,
+    pub line: usize,
+    /// The number of elements around it.
+    pub depth: usize,
+    attributes: Vec<(String, String)>,
+    /// Empty until [`Xml::whole`] has read them.
+    pub nodes: Vec<Node>,
+}
+
+pub(super) enum Node {
+    Element(Element),
+    /// Or why it cannot be read, which matters only if it is wanted.
+    Text(Result<String, String>),
+}
+
+impl Element {
+    pub fn attribute(&self, name: &str) -> Option<&str> {
+        self.attributes.iter().find(|(own, _)| own == name).map(|(_, value)| value.trim())
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
+        self.nodes.iter().filter_map(|node| if let Node::Element(child) = node { Some(child) } else { None })
+    }
+
+    pub fn child(&self, name: &str) -> Option<&Self> {
+        self.children().find(|child| child.name == name)
+    }
+
+    /// The outermost elements within it that are `wanted`, in order.
+    pub fn find_all(&self, wanted: &impl Fn(&Self) -> bool) -> Vec<&Self> {
+        self.children()
+            .flat_map(|child| if wanted(child) { vec![child] } else { child.find_all(wanted) })
+            .collect()
+    }
+
+    /// Its text as a translator reads it: without the inline elements that stand for the
+    /// original's markup, and with the text of those that only mark a span.
+    pub fn text(&self) -> Result<String, String> {
+        let mut text = String::new();
+        self.push_text(&mut text, &mut false).map(|()| text)
+    }
+
+    fn push_text(&self, text: &mut String, at_seam: &mut bool) -> Result<(), String> {
+        for node in &self.nodes {
+            match node {
+                Node::Text(part) => {
+                    let part = part.as_ref()?;
+                    let has_space = std::mem::take(at_seam) && text.ends_with(' ');
+                    text.push_str(if has_space { part.trim_start_matches(' ') } else { part });
+                }
+                Node::Element(code) if ["bpt", "ept", "it", "ph", "ut", "x"].contains(&&*code.name) => {
+                    let kinds = ["type", "ctype", "subType"].map(|name| code.attribute(name));
+                    if kinds.iter().any(|kind| matches!(kind, Some("lb" | "xlf:lb"))) {
+                        text.push('\n');
+                    }
+                    *at_seam = true;
+                }
+                Node::Element(point) if point.name == "cp" => {
+                    text.extend(
+                        point
+                            .attribute("hex")
+                            .and_then(|hex| char::from_u32(u32::from_str_radix(hex, 16).ok()?)),
+                    );
+                }
+                Node::Element(span) => {
+                    *at_seam = true;
+                    span.push_text(text, at_seam)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Counts lines, and bounds what one tag, text or tree may take.
+struct Metered {
+    text: Box<dyn BufRead + Send>,
+    line: usize,
+    allowance: usize,
+}
+
+impl Read for Metered {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        self.fill_buf()?.read(bytes).inspect(|&count| self.consume(count))
+    }
+}
+
+impl BufRead for Metered {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        match self.allowance {
+            0 => Err(io::Error::other(format!("an element is longer than {MAX_RECORD_BYTES} bytes"))),
+            _ => self.text.fill_buf(),
+        }
+    }
+
+    fn consume(&mut self, count: usize) {
+        let bytes = self.text.fill_buf().unwrap_or_default();
+        self.line += bytes.iter().take(count).filter(|&&byte| byte == b'\n').count();
+        self.allowance = self.allowance.saturating_sub(count);
+        self.text.consume(count);
+    }
+}
+
+enum Step {
+    Node(Node),
+    Close,
+    End,
+}
+
+pub(super) struct Xml<'a> {
+    reader: Reader<Metered>,
+    buffer: Vec<u8>,
+    path: &'a Path,
+    depth: usize,
+}
+
+impl<'a> Xml<'a> {
+    pub fn new(source: &'a Source) -> Result<Self> {
+        let mut reader = Reader::from_reader(Metered { text: source.text()?, line: 1, allowance: 0 });
+        reader.config_mut().expand_empty_elements = true;
+        Ok(Self { reader, buffer: Vec::new(), path: &source.path, depth: 0 })
+    }
+
+    /// The next element to start, at any depth.
+    pub fn next_element(&mut self) -> Result<Option<Element>> {
+        loop {
+            self.reader.get_mut().allowance = MAX_RECORD_BYTES;
+            match self.step()? {
+                Step::Node(Node::Element(element)) => return Ok(Some(element)),
+                Step::End => return Ok(None),
+                _ => {}
+            }
+        }
+    }
+
+    /// Reads all that is within the `element` that has just started.
+    pub fn whole(&mut self, mut element: Element) -> Result<Element> {
+        while let Step::Node(node) = self.step()? {
+            element.nodes.push(match node {
+                Node::Element(child) => Node::Element(self.whole(child)?),
+                text => text,
+            });
+        }
+        Ok(element)
+    }
+
+    fn step(&mut self) -> Result<Step> {
+        let text = |text: Result<String, String>| Ok(Step::Node(Node::Text(text)));
+        loop {
+            self.buffer.clear();
+            let first_line = self.reader.get_ref().line;
+            let event = self.reader.read_event_into(&mut self.buffer);
+            let failure = |problem: &str| Error::line(self.path, self.reader.get_ref().line)(problem);
+            return match event {
+                Ok(Event::Start(_)) if self.depth == MAX_DEPTH => {
+                    Err(failure("its elements are nested too deeply"))
+                }
+                Ok(Event::Start(tag)) => {
+                    let attributes = tag.attributes().flatten();
+                    let attributes =
+                        attributes.map(|it| (it.key.local_name().as_ref().into(), it.value.into()));
+                    self.depth += 1;
+                    Ok(Step::Node(Node::Element(Element {
+                        name: tag.local_name().as_ref().into(),
+                        line: first_line,
+                        depth: self.depth - 1,
+                        attributes: attributes.collect(),
+                        nodes: Vec::new(),
+                    })))
+                }
+                Ok(Event::End(_)) => {
+                    self.depth -= 1;
+                    Ok(Step::Close)
+                }
+                Ok(Event::Text(part)) => text(Ok(part.xml10_content().into())),
+                Ok(Event::CData(part)) => text(Ok(part.xml10_content().into())),
+                Ok(Event::GeneralRef(name)) => {
+                    let reference = format!("&{};", name.xml10_content());
+                    let character = quick_xml::escape::unescape(&reference).map(String::from);
+                    text(character.map_err(|_| format!("the entity {reference} is not supported")))
+                }
+                Ok(Event::Eof) if self.depth > 0 => Err(failure("the file ends too early")),
+                Ok(Event::Eof) => Ok(Step::End),
+                Ok(_) => continue,
+                Err(quick_xml::Error::Encoding(_)) => Err(failure(NOT_UTF8)),
+                Err(error) => Err(failure(&std::error::Error::source(&error).unwrap_or(&error).to_string())),
+            };
+        }
+    }
+}
