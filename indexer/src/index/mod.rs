@@ -10,6 +10,7 @@ mod health;
 mod order;
 mod ranking;
 mod search;
+mod searcher;
 
 use std::path::Path;
 use std::sync::OnceLock;
