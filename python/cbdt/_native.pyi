@@ -61,6 +61,7 @@ class _Building(_Scoring, _Sampling, total=False):
     reference: _Path
     corpus: _Path
     columns: tuple[str, str] | tuple[int, int]
+    fuzzy: bool
     H: int
     hypotheses: _Path | Iterable[_Texts]
     encoder: _Path
@@ -163,6 +164,7 @@ def read_corpus(
     source_lang: str | None = None,
     target_lang: str | None = None,
     columns: tuple[str, str] | tuple[int, int] | None = None,
+    fuzzy: bool = False,
 ) -> Corpus: ...
 def decode(
     candidates: Iterable[_Texts],

@@ -35,9 +35,13 @@ fn reporting(
     work(&mut |event| {
         progress.iter_mut().for_each(|progress| progress.show(&event));
         warnings.extend(event.warnings());
-        if let Event::LeftOut { id, reason } = event {
-            first_left_out.get_or_insert((id, reason));
-            left_out += 1;
+        match event {
+            Event::Read { summary, has_left_out: true } if progress.is_none() => warnings.push(summary),
+            Event::LeftOut { id, reason } => {
+                first_left_out.get_or_insert((id, reason));
+                left_out += 1;
+            }
+            _ => {}
         }
     })?;
     let left_out = first_left_out
@@ -118,17 +122,18 @@ pub fn add_metric(
 
 /// The pairs of a TSV, CSV, JSON Lines, Parquet, TMX, XLIFF or PO file.
 #[pyfunction]
-#[pyo3(signature = (path, *, source_lang = None, target_lang = None, columns = None))]
+#[pyo3(signature = (path, *, source_lang = None, target_lang = None, columns = None, fuzzy = false))]
 pub fn read_corpus<'py>(
     py: Python<'py>,
     path: PathBuf,
     source_lang: Option<String>,
     target_lang: Option<String>,
     columns: Option<(Bound<PyAny>, Bound<PyAny>)>,
+    fuzzy: bool,
 ) -> PyResult<Bound<'py, PyAny>> {
     let columns = columns.map(|(source, reference)| [source.to_string(), reference.to_string()]);
-    let sides = Sides { languages: [source_lang, target_lang], columns };
-    let Corpus { pairs, languages: Languages { source, target }, left_out } =
+    let sides = Sides { languages: [source_lang, target_lang], columns, fuzzy };
+    let Corpus { pairs, languages: Languages { source, target }, left_out, .. } =
         run(py, move |_| cbdt::input::read_corpus(&path, &sides))?;
     let (sources, references): (Vec<_>, Vec<_>) =
         pairs.into_iter().map(|pair| (pair.source, pair.reference)).unzip();

@@ -15,10 +15,10 @@ pub struct Callable {
 }
 
 impl Callable {
-    /// It is called by its `__name__`, or else by that of its class.
+    /// It is called by its `__name__`, that of the function that it partly applies, or else that of its class.
     pub fn new(function: &Bound<PyAny>) -> PyResult<Self> {
-        let name =
-            function.getattr("__name__").or_else(|_| function.get_type().getattr("__name__"))?.extract()?;
+        let name = function.getattr("__name__").or_else(|_| function.getattr("func")?.getattr("__name__"));
+        let name = name.or_else(|_| function.get_type().getattr("__name__"))?.extract()?;
         Ok(Self { function: Arc::new(function.clone().unbind()), name })
     }
 

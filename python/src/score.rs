@@ -77,7 +77,7 @@ fn by_sentence(references: &Bound<PyAny>, count: usize) -> PyResult<Vec<Vec<Stri
     for set in sets {
         sentences
             .iter_mut()
-            .zip(counted(set, "references", count)?)
+            .zip(counted(set, "references in a set, which has one for each translation,", count)?)
             .for_each(|(own, reference)| own.push(reference));
     }
     Ok(sentences)
@@ -133,7 +133,7 @@ pub fn pairwise<'py>(
     let mut scores = bytemuck::try_zeroed_vec(shape[0] * shape[1])
         .map_err(|()| PyMemoryError::new_err("too many scores"))?;
     let scores = run(py, move |_| {
-        metric.pairwise_into(&hypotheses, &references, scores.chunks_mut(shape[1].max(1)));
+        metric.pairwise_into(&hypotheses, &references, scores.chunks_mut(shape[1].max(1)))?;
         Ok(scores)
     })?;
     array::<f64>(py, scores, &shape)

@@ -102,8 +102,10 @@ impl Supply {
         if let Self::File(file) = self { file.is_even(pairs) } else { !matches!(self, Self::Custom(..)) }
     }
 
-    pub fn warnings(&self, pairs: usize) -> Vec<String> {
-        if let Self::File(file) = self { file.warnings(&Vec::from_iter(0..pairs)) } else { Vec::new() }
+    pub fn warnings(&self, pairs: &[Pair]) -> Vec<String> {
+        let Self::File(file) = self else { return Vec::new() };
+        let mismatch = file.mismatch(pairs.iter().map(|pair| pair.source.as_str()));
+        file.warnings(&Vec::from_iter(0..pairs.len())).into_iter().chain(mismatch).collect()
     }
 
     pub fn generator(&self) -> Option<&Generator> {

@@ -61,7 +61,12 @@ pub enum Event {
         reason: String,
     },
     /// What was read from a corpus, and what was left out of it.
-    Read(String),
+    Read {
+        /// In words.
+        summary: String,
+        /// Whether anything was.
+        has_left_out: bool,
+    },
     /// Something about the input that the user should know.
     Warning(String),
     /// The basis of the hypothesis codes is being fitted.
@@ -135,7 +140,7 @@ pub fn build_part(
     recipe.languages.resolve()?;
     let input =
         xxh3_64_with_seed(&supply.checksum(pairs.len())?.to_le_bytes(), crate::input::pairs::checksum(pairs));
-    supply.warnings(pairs.len()).into_iter().for_each(|warning| report(Event::Warning(warning)));
+    supply.warnings(pairs).into_iter().for_each(|warning| report(Event::Warning(warning)));
     // A memory whose cases differ in their number of hypotheses takes any number.
     let takes_any = earlier.as_ref().is_some_and(|it| it.manifest().settings.hypotheses_per_case.is_none());
     let hypotheses_per_case = (supply.is_even(pairs.len()) && !takes_any).then(|| supply.count());
@@ -152,6 +157,12 @@ pub fn build_part(
 
     let settings = settings(recipe, &supply, &maker, hypotheses_per_case);
     let mut writer = MemoryWriter::open_part(folder, settings, pairs.len() - known, input.into(), scope)?;
+    if let (Supply::Custom(generator, _), None) = (&supply, writer.first_id()) {
+        let name = generator.name();
+        report(Event::Warning(format!(
+            "a generator called {name} has filled this memory already; it is left as it is"
+        )));
+    }
     if writer.needs_basis() {
         if usable.len() >= BASIS_MIN_PAIRS {
             report(Event::FittingBasis);

@@ -29,7 +29,7 @@ impl Progress {
     /// Takes the next event. Those about left-out pairs, and warnings, are for the caller to show.
     pub fn show(&mut self, event: &Event) {
         match *event {
-            Event::Read(ref summary) => note(summary),
+            Event::Read { ref summary, .. } => note(summary),
             Event::FittingBasis => note("fitting the basis of the hypothesis codes"),
             Event::Progress { done, total, expected_bytes } => self.advance(done, total, expected_bytes),
             Event::Cut { .. } => _ = self.started.take().inspect(|(bar, _)| bar.finish_and_clear()),

@@ -248,7 +248,7 @@ impl Decoding {
     }
 }
 
-pub(crate) fn has_vectors(memory: &Memory) -> bool {
+fn has_vectors(memory: &Memory) -> bool {
     memory.manifest().settings.hypothesis_vectors != VectorEncoding::None
 }
 

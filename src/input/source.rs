@@ -82,6 +82,16 @@ impl Source {
         Ok(String::from_utf8_lossy(&bytes).trim_start().into())
     }
 
+    /// Refuses a file whose `start` shows that its lines end in CR alone.
+    pub fn check_line_ends(&self, start: &str) -> Result<()> {
+        match start.trim_end() {
+            text if text.contains('\r') && !text.contains('\n') && !start.ends_with('\n') => {
+                Err(self.failure("its lines end in a lone carriage return; save it with LF or CRLF"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     pub fn failure(&self, problem: impl ToString) -> Error {
         Error::File { path: self.path.clone(), problem: problem.to_string() }
     }

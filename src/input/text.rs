@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use xxhash_rust::xxh3::Xxh3;
 
 use super::source::Source;
-use crate::{Error, Result};
+use crate::{Error, Result, Workers};
 
 /// The longest segment that is read, in bytes.
 pub const MAX_LINE_BYTES: usize = 1 << 16;
@@ -119,6 +119,7 @@ impl Lines<'_> {
     /// Gives `read` each line that is not blank, and names the line that it finds a problem with.
     pub(super) fn read_each(&mut self, mut read: impl FnMut(&str) -> Result<(), String>) -> Result<()> {
         while let Some(line) = self.next().transpose()? {
+            Workers::check()?;
             if !line.trim().is_empty() {
                 read(&line).map_err(|problem| self.failure(problem))?;
             }

@@ -8,6 +8,7 @@ use quick_xml::events::Event;
 
 use super::source::{MAX_RECORD_BYTES, Source};
 use super::text::NOT_UTF8;
+use crate::words::split::is_joining;
 use crate::{Error, Result};
 
 const MAX_DEPTH: usize = 256;
@@ -31,6 +32,15 @@ pub(super) enum Node {
     Element(Element),
     /// Or why it cannot be read, which matters only if it is wanted.
     Text(Result<String, String>),
+}
+
+/// What was dropped since the last text.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Seam {
+    None,
+    Tag,
+    /// Something that keeps words apart, such as a line break or a picture.
+    Gap,
 }
 
 impl Element {
@@ -57,23 +67,26 @@ impl Element {
     /// original's markup, and with the text of those that only mark a span.
     pub fn text(&self) -> Result<String, String> {
         let mut text = String::new();
-        self.push_text(&mut text, &mut false).map(|()| text)
+        self.push_text(&mut text, &mut Seam::None).map(|()| text)
     }
 
-    fn push_text(&self, text: &mut String, at_seam: &mut bool) -> Result<(), String> {
+    fn push_text(&self, text: &mut String, seam: &mut Seam) -> Result<(), String> {
         for node in &self.nodes {
             match node {
                 Node::Text(part) => {
-                    let part = part.as_ref()?;
-                    let has_space = std::mem::take(at_seam) && text.ends_with(' ');
+                    let (part, seam) = (part.as_ref()?, std::mem::replace(seam, Seam::None));
+                    let ends_word = |c| is_joining(c) || ".,;:!?".contains(c);
+                    if seam == Seam::Gap && text.ends_with(ends_word) && part.starts_with(is_joining) {
+                        text.push(' ');
+                    }
+                    let has_space = seam != Seam::None && text.ends_with(' ');
                     text.push_str(if has_space { part.trim_start_matches(' ') } else { part });
                 }
                 Node::Element(code) if ["bpt", "ept", "it", "ph", "ut", "x"].contains(&&*code.name) => {
-                    let kinds = ["type", "ctype", "subType"].map(|name| code.attribute(name));
-                    if kinds.iter().any(|kind| matches!(kind, Some("lb" | "xlf:lb"))) {
-                        text.push('\n');
-                    }
-                    *at_seam = true;
+                    // A menu's accelerator mark stands within a word.
+                    let is_mark = || matches!(code.text().as_deref(), Ok("&" | "_" | "~"));
+                    let stands_alone = ["ph", "x"].contains(&&*code.name) && !is_mark();
+                    *seam = if stands_alone { Seam::Gap } else { Seam::Tag.max(*seam) };
                 }
                 Node::Element(point) if point.name == "cp" => {
                     text.extend(
@@ -83,8 +96,8 @@ impl Element {
                     );
                 }
                 Node::Element(span) => {
-                    *at_seam = true;
-                    span.push_text(text, at_seam)?;
+                    *seam = Seam::Tag.max(*seam);
+                    span.push_text(text, seam)?;
                 }
             }
         }

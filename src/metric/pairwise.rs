@@ -1,5 +1,7 @@
 //! Many hypotheses against many references. Each distinct text is counted once.
 
+use std::convert::Infallible;
+
 use cbdt_kernels::vectorized;
 use rayon::prelude::*;
 
@@ -7,6 +9,7 @@ use super::Metric;
 use super::formula::{BLEU_ORDERS, Order, f_score, sentence_bleu};
 use super::overlap::{Counter, Overlap};
 use super::tokenize::{Symbols, Tokenizer};
+use crate::Workers;
 use crate::distinct::Distinct;
 
 /// Fewer rows are not worth a scorer of their own.
@@ -165,17 +168,28 @@ impl Metric {
     /// The score of every hypothesis against every reference, one row per hypothesis.
     pub fn pairwise(self, hypotheses: &[impl AsRef<str>], references: &[impl AsRef<str>]) -> Vec<Vec<f64>> {
         let mut rows = vec![vec![0.0; references.len()]; hypotheses.len()];
-        self.pairwise_into(hypotheses, references, rows.iter_mut().map(Vec::as_mut_slice));
+        let Ok(()) = self
+            .fill(hypotheses, references, rows.iter_mut().map(Vec::as_mut_slice), || Ok::<_, Infallible>(()));
         rows
     }
 
-    /// [`Self::pairwise`] into the caller's `rows`.
+    /// [`Self::pairwise`] into the caller's `rows`. It fails only if it is [interrupted](Workers::interrupt).
     pub fn pairwise_into<'a>(
         self,
         hypotheses: &[impl AsRef<str>],
         references: &[impl AsRef<str>],
         rows: impl IntoIterator<Item = &'a mut [f64]>,
-    ) {
+    ) -> crate::Result<()> {
+        Ok(self.fill(hypotheses, references, rows, Workers::check)?)
+    }
+
+    fn fill<'a, E: Send>(
+        self,
+        hypotheses: &[impl AsRef<str>],
+        references: &[impl AsRef<str>],
+        rows: impl IntoIterator<Item = &'a mut [f64]>,
+        check: fn() -> Result<(), E>,
+    ) -> Result<(), E> {
         let mut tokenizer = Tokenizer::new(self);
         let (hypotheses, references) =
             (distinct(&mut tokenizer, hypotheses), distinct(&mut tokenizer, references));
@@ -183,7 +197,7 @@ impl Metric {
         hypotheses.places.iter().zip(rows).for_each(|(&item, row)| rows_of[item].push(row));
         let streams = Stream::all(self, &references.items);
         let tasks = hypotheses.items.par_iter().zip(rows_of).with_min_len(TASK_ROWS);
-        tasks.for_each_init(
+        tasks.try_for_each_init(
             || Scorer::new(self, &streams),
             |scorer, (hypothesis, rows)| {
                 scorer.score(hypothesis, None);
@@ -192,8 +206,9 @@ impl Metric {
                         .zip(&references.places)
                         .for_each(|(score, &item)| *score = scorer.of_row[item]);
                 }
+                check()
             },
-        );
+        )
     }
 
     /// Each hypothesis's mean score against `references`, of which there is at least one.

@@ -88,7 +88,8 @@ impl BuildOptions {
             (None, path) => {
                 let corpus = timings.time("read", || self.pairs.read(languages.clone()))?;
                 if let Some(path) = path {
-                    report(Event::Read(format!("{}: {corpus}", path.display())));
+                    let summary = format!("{}: {corpus}", path.display());
+                    report(Event::Read { summary, has_left_out: !corpus.left_out.is_empty() });
                     languages = [Some(corpus.languages.source), Some(corpus.languages.target)];
                 }
                 corpus.pairs
@@ -135,6 +136,8 @@ impl BuildOptions {
     /// The options, with the gaps filled from the memory that is appended to.
     fn recipe(&self, given: Given, languages: Languages, earlier: Option<&Memory>) -> Result<Recipe> {
         let stored = earlier.map(|memory| &memory.manifest().settings);
+        let has_own_names = Distinct::of(&given.metrics).items.len() == given.metrics.len();
+        needs(has_own_names, "each custom metric", "a name of its own")?;
         let asked = || self.metric.iter().chain(&given.metrics).copied();
         let named =
             |name: &String| asked().find(|it| it.name() == name).or(AnyMetric::from_str(name, false).ok());

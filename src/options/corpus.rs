@@ -22,6 +22,9 @@ pub struct CorpusOptions {
     /// Its two columns, by name or by number from 1 [default: found by language or role]
     #[arg(long, value_name = "SOURCE,REFERENCE", requires = "corpus", value_delimiter = ',')]
     columns: Vec<String>,
+    /// Also take its fuzzy and unreviewed translations
+    #[arg(long, requires = "corpus")]
+    fuzzy: bool,
 }
 
 impl CorpusOptions {
@@ -44,7 +47,7 @@ impl CorpusOptions {
             [.., Some(corpus)] => {
                 let columns =
                     (!self.columns.is_empty()).then(|| self.columns.clone().try_into().map_err(two));
-                read_corpus(corpus, &Sides { languages, columns: columns.transpose()? })
+                read_corpus(corpus, &Sides { languages, columns: columns.transpose()?, fuzzy: self.fuzzy })
             }
             _ => Err(Error::Needs {
                 user: "this".into(),

@@ -1,7 +1,6 @@
 //! The settings to try.
 
 use super::sweep::{Sweep, Variant};
-use crate::decode::has_vectors;
 use crate::error::require;
 use crate::{Decoder, Decoding, Memory, Metric, Mixing, Result, Similarity, Temperatures};
 
@@ -49,41 +48,40 @@ impl Grid {
         sweep.trials().try_for_each(|trial| trial.decoding.check())
     }
 
+    /// The decoders to try, each with whether `memory` has what it reads.
+    fn decoders(&self, memory: &Memory) -> impl Iterator<Item = (Decoding, Result<()>)> {
+        let likeness = self.similarities.iter().map(|&kind| Decoding::with(Decoder::MbrCbdt, kind));
+        let all = [Decoding::new(Decoder::MbrTm)]
+            .into_iter()
+            .chain(likeness)
+            .chain([Decoding::new(Decoder::CbdtNaive)]);
+        all.map(|usual| Decoding { metric: self.metric.into(), ..usual })
+            .map(|own| (own, own.check_memory(Some(memory))))
+    }
+
     /// Why some decoders cannot be tried, if `memory` has hypotheses that they would use.
     pub fn skipped(&self, memory: &Memory) -> Option<String> {
-        match memory.metric_number(self.metric.name()) {
-            _ if memory.manifest().counts.hypotheses == 0 => None,
-            Err(lack) => Some(format!("cbdt is not tried, as {lack}; see cbdt build --add-metric")),
-            Ok(_) => {
-                (self.similarities.contains(&Similarity::Embedding) && !has_vectors(memory)).then(|| {
-                    "--similarity embedding is not tried, as the memory has no hypothesis vectors".into()
-                })
-            }
-        }
+        let (decoding, lack) =
+            self.decoders(memory).find_map(|(decoding, usable)| Some((decoding, usable.err()?)))?;
+        (memory.manifest().counts.hypotheses > 0)
+            .then(|| format!("{} is not tried, as {lack}", decoding.name()))
     }
 
     /// One sweep for each way of valuing candidates that `memory` allows.
     pub(super) fn sweeps(&self, memory: &Memory) -> Vec<Sweep> {
-        let mut sweeps = vec![self.sweep(Decoding::new(Decoder::MbrTm), &[])];
         let counts = memory.manifest().counts;
-        if counts.hypotheses > 0 && memory.metric_number(self.metric.name()).is_ok() {
-            let built = counts.samples.div_ceil(counts.cases) as usize;
-            let powers = (0..).map(|power| 1 << power).take_while(|&count| count < built);
-            let thinned: Vec<usize> = powers.chain([built]).collect();
-            let usable = self
-                .similarities
-                .iter()
-                .filter(|&&kind| has_vectors(memory) || kind != Similarity::Embedding);
-            sweeps.extend(usable.map(|&kind| self.sweep(Decoding::with(Decoder::MbrCbdt, kind), &thinned)));
-            sweeps.push(self.sweep(Decoding::new(Decoder::CbdtNaive), &[]));
-        }
-        sweeps
+        let built = counts.samples.div_ceil(counts.cases) as usize;
+        let powers = (0..).map(|power| 1 << power).take_while(|&count| count < built);
+        let thinned: Vec<usize> = powers.chain([built]).collect();
+        let usable = self.decoders(memory).filter(|(_, usable)| usable.is_ok());
+        usable
+            .map(|(usual, _)| self.sweep(usual, if usual.decoder.uses_similarity() { &thinned } else { &[] }))
+            .collect()
     }
 
     /// The settings around `usual`, with the memory's term alone too. The `thinned` values of H are
     /// tried at the usual τ_Y.
     fn sweep(&self, usual: Decoding, thinned: &[usize]) -> Sweep {
-        let usual = Decoding { metric: self.metric.into(), ..usual };
         let Temperatures { source, hypothesis } = usual.temperatures;
         let (tau_x, tau_y, mix) = match usual.decoder {
             Decoder::CbdtNaive => (&[source][..], &[hypothesis][..], &[][..]),

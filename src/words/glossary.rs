@@ -1,6 +1,7 @@
 //! Source terms with their translations, found in a text whatever their case, longest first.
 
 use foldhash::HashMap;
+use unicode_normalization::UnicodeNormalization;
 
 use super::split::units;
 use super::{Word, WordSet};
@@ -39,7 +40,7 @@ pub struct Glossary {
 /// The key of `text`, and where each of its units starts and the last one ends.
 fn key(text: &str) -> (String, Vec<usize>) {
     let (mut key, mut bounds) = (String::with_capacity(text.len() + 8), vec![0]);
-    for unit in units(text) {
+    for unit in units(&String::from_iter(text.nfc())) {
         // By way of capitals, so that ß matches SS.
         key.push_str(&unit.to_uppercase().to_lowercase());
         key.push(' ');
@@ -51,6 +52,10 @@ fn key(text: &str) -> (String, Vec<usize>) {
 impl Glossary {
     /// Several entries for one term are alternatives.
     pub fn new(mut entries: Vec<Entry>) -> Self {
+        entries
+            .iter_mut()
+            .filter(|entry| !entry.target.is_ascii())
+            .for_each(|entry| entry.target = entry.target.nfc().collect());
         entries.sort_by(|a, b| b.probability.unwrap_or(1.0).total_cmp(&a.probability.unwrap_or(1.0)));
         let (mut terms, mut longest) = (HashMap::<_, Vec<_>>::default(), 0);
         terms.reserve(entries.len());

@@ -56,6 +56,29 @@ fn a_source_without_candidates_keeps_its_line() {
 }
 
 #[test]
+fn plain_lines_that_resemble_a_list_stay_plain() {
+    for line in ["H-2\tfoo", "{\"text\": \"Hallo\"}", "[\"a\"]", "1 ||| a"] {
+        assert_eq!(
+            Scratch::new().succeeds("decode -n 3", &format!("{line}\n{line}\nzz\n")),
+            format!("{line}\n")
+        );
+    }
+}
+
+#[test]
+fn hypotheses_of_other_sources_are_warned_of() {
+    let scratch = Scratch::with_corpus(2);
+    for (first, second, warns) in [("a", "b", false), ("b", "a", true)] {
+        scratch.write(
+            "list",
+            [format!("S-0\tThe lay@@ er {first}\nH-0\t0\tx\nS-1\tthe layer {second}\nH-1\t0\ty")],
+        );
+        let output = scratch.run(&format!("{BUILD}{first} --hypotheses list"), "");
+        assert_eq!(String::from_utf8_lossy(&output.stderr).contains("other sources"), warns);
+    }
+}
+
+#[test]
 fn what_generate_writes_can_be_decoded() {
     let scratch = Scratch::with_corpus(3);
     scratch.succeeds("generate src --generator @t5 -n 4 --format json -o made", "");
@@ -73,7 +96,7 @@ fn a_list_that_does_not_fit_is_refused() {
         ("[\"a\"]", "1 lists, but there are 2 sources"),
         ("[\"a\"]\n[1]", "line 2: a candidate is not a text"),
         ("{\"answers\": [\"a\"]}", "it has: answers"),
-        ("H-0\tnan\ta", "line 1: \"nan\" is not a score"),
+        ("H-0\t0\ta\nH-0\tnan\ta", "line 2: \"nan\" is not a score"),
         (&format!("[{}\"\"]", "\"\",".repeat(cbdt::MAX_CANDIDATES)), "more than 65536 candidates"),
     ] {
         scratch.write("list", [list]);

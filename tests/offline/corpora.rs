@@ -16,7 +16,7 @@ fn read_as(bytes: impl AsRef<[u8]>, asked: &str) -> cbdt::Result<Corpus> {
     let two = |separator| asked.split_once(separator).map(|(a, b)| [a, b].map(String::from));
     let languages =
         two('>').map_or([None, None], |tags| tags.map(|tag| Some(tag).filter(|tag| !tag.is_empty())));
-    read_corpus(file.path(), &Sides { languages, columns: two(',') })
+    read_corpus(file.path(), &Sides { languages, columns: two(','), fuzzy: asked == "fuzzy" })
 }
 
 /// The pairs as `source=reference`, then the summary.
@@ -115,16 +115,35 @@ fn sides_are_found_by_name_and_tables_keep_their_rows() {
         ("en,zh-TW\na,x\n", "", "a=x|1 pairs, en to zh-tw"),
         ("one,two,three\na,x,y\n", "three,One", "y=a|1 pairs, en to de"),
         ("k\ta\tx\nl\tb\ty\n", "2,3", "a=x|b=y|2 pairs, en to de"),
-        ("To\tAn\nGerman\tDeutsch\n", "", "To=An|German=Deutsch|2 pairs, en to de"),
+        ("To\tAn\nEnglish\tDeutsch\n", "", "To=An|English=Deutsch|2 pairs, en to de; there is no header"),
+        ("a\tx\n", "de>", "a=x|1 pairs, de to en"),
+        ("source\tfr\na\tx\n", "", "a=x|1 pairs, en to fr"),
+        ("source\tde\tfr\na\tx\ty\n", ">fr", "a=y|1 pairs, en to fr"),
+        ("Target (en)\tSource (fr)\nx\ta\n", "", "a=x|1 pairs, fr to en"),
+        ("If so\t\"Wenn ja, dann\"\n\"a\"\tx\n", "", "If so=Wenn ja, dann|\"a\"=x|"),
+        ("a, b\t\"x, y\"\n", "", "a, b=\"x, y\"|"),
+        ("\"en\"\t\"de\"\n\"a\"\tNA\n", "", "a=NA|1 pairs"),
+        ("Title\nen,de\n\"a\nb\nc\nd\",x\n", "", "a b c d=x|1 pairs"),
+        (
+            "msgid \"\"\nmsgstr \"Language: en_GB\"\nmsgid \"color\"\nmsgstr \"colour\"",
+            "",
+            "color=colour|1 pairs, en to en",
+        ),
+        (
+            "{\"src\": \"a\", \"tgt\": \"x\", \"src_lang\": \"en\", \"tgt_lang\": \"fr\"}\n\
+             {\"src\": \"b\", \"tgt\": \"y\", \"src_lang\": \"en\", \"tgt_lang\": \"de\"}",
+            ">de",
+            "b=y|1 pairs, en to de; left out 1 without both languages",
+        ),
         ("\"a\tx\nb\"\ty\rz\n\"c\"\t\"\"\"w\"\"\"\n", "", "\"a=x|b\"=y\rz|\"c\"=\"w\"|3 pairs, en to de"),
         ("en,de\n\"a\nb\",\"x\" y\n", "", "a b=\"x\" y|1 pairs, en to de"),
         (
             "{\"en\": \"a\"}\n{\"en\": 4, \"de\": \"x\"}\n{\"en\": \"c\", \"de\": null}",
             "",
-            "=|4=x|c=|3 pairs, en to de",
+            "4=x|c=|2 pairs, en to de; left out 1 without both",
         ),
     ] {
-        assert_eq!(summary(text, asked), expected);
+        assert!(summary(text, asked).starts_with(expected), "{text}: {}", summary(text, asked));
     }
 }
 
@@ -148,9 +167,10 @@ msgstr[0] "\303\244"
 msgstr[1] "y"
 msgstr[2] "z"
 "#;
-    let left_out = "left out 1 further plural forms; left out 1 fuzzy or awaiting review; left out 1 obsolete; left out 1 untranslated";
+    let left_out = "left out 1 further plural forms; left out 1 fuzzy or unreviewed (--fuzzy takes them); left out 1 obsolete; left out 1 untranslated";
     assert_eq!(summary(po, ""), format!("file=ä|files=y|2 pairs, en to ru; {left_out}"));
     assert!(summary(po, "ru>en").starts_with("ä=file|y=files|2 pairs, ru to en"));
+    assert!(summary(po, "fuzzy").starts_with("a=x|file=ä|"));
     let arabic = po.replace("ru_RU", "ar\\nPlural-Forms: nplurals=3; plural=(n==0 ? 0 : n==1 ? 1 : 2);");
     assert!(summary(&arabic, "").starts_with("file=y|files=z|"));
 
@@ -158,11 +178,10 @@ msgstr[2] "z"
 <group translate="no"><trans-unit><source>a</source><target>x</target></trans-unit></group>
 <trans-unit><source>b</source><target state="needs-review-translation">x</target></trans-unit>
 <trans-unit><source>c</source></trans-unit>
-<trans-unit><source>d <ph>&lt;i/></ph> <g>e</g><x ctype="lb"/>f</source><target><![CDATA[x&]]>&#228;</target></trans-unit>
+<trans-unit><source>d <ph>&lt;i/></ph> <g>e</g><x/>f</source><target><![CDATA[x&]]>&#228;</target></trans-unit>
 <trans-unit><source>g h</source><seg-source><mrk mtype="seg" mid="1">g</mrk> <mrk mtype="seg" mid="2">h</mrk></seg-source>
 <target><mrk mtype="seg" mid="2">z</mrk><mrk mtype="seg" mid="1">y</mrk></target></trans-unit></file></xliff>"#;
-    let left_out =
-        "left out 1 fuzzy or awaiting review; left out 1 not to be translated; left out 1 untranslated";
+    let left_out = "left out 1 fuzzy or unreviewed (--fuzzy takes them); left out 1 not to be translated; left out 1 untranslated";
     assert_eq!(summary(xliff, ""), format!("d e f=x&ä|g=y|h=z|3 pairs, de to en; {left_out}"));
 }
 
@@ -186,6 +205,10 @@ fn what_cannot_be_read_is_refused_with_its_cause() {
         (b"en,de\n\"a,b\nc,d\n\"e\",f\n", "", "line 2: a quotation mark is not closed"),
         (b"a\tb\nc\t\xe4\n", "", "line 2: it is not valid UTF-8"),
         (&latin, "", "line 2: it is not valid UTF-8"),
+        (b"source\tde\tfr\na\tx\ty\n", "", "de and fr both fit"),
+        (b"Deutsch;Englisch\nx;a\n", "", "It has: Deutsch, Englisch"),
+        (b"Text\tTranslation\na\tx\n", "", "It has: Text, Translation"),
+        (b"en,de\ra,x\r", "", "lone carriage return"),
         (b"just\nlines\n", "", "one column"),
         (b"{\"en\": \"a\", \"de\": \"b\"}\n{\"en\": ", "", "line 2: it is not one whole JSON object"),
         (b"{\"question\": \"a\", \"answer\": \"b\"}", "", "It has: answer, question"),

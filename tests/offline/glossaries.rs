@@ -87,6 +87,7 @@ fn terms_match_whole_words_in_any_case_longest_first() {
     assert_eq!(found("RED Wine, winery"), ["A1"]);
     assert_eq!(found("red wine  glass rack"), ["B1"]);
     assert_eq!(found("wine's wine, üBERMASS"), ["CD2", "E1"]);
+    assert_eq!(found("U\u{308}bermaß"), ["E1"]);
     assert_eq!(found("この図形をC++で"), ["G1", "F1"]);
 }
 

@@ -97,7 +97,9 @@ impl Memory {
     /// Fails unless the hypotheses have rewards by `metric`.
     pub fn metric_number(&self, metric: &str) -> Result<usize> {
         let metrics = &self.manifest.settings.metrics;
-        let missing = || Error::Lacks { what: format!("{metric} rewards (it has: {})", metrics.join(", ")) };
+        let missing = || Error::Lacks {
+            what: format!("{metric} rewards (it has: {}); see cbdt build --add-metric", metrics.join(", ")),
+        };
         metrics.iter().position(|name| name == metric).ok_or_else(missing)
     }
 

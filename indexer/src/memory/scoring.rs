@@ -102,16 +102,14 @@ impl Scorer {
     /// [`Self::similarities`] with other `vectors` for the case's hypotheses, in this scorer's encoding.
     pub fn similarities_from<T: bytemuck::Pod>(&self, case: &Case, vectors: &[T]) -> Result<Vec<f32>> {
         let (bytes, count): (&[u8], _) = (bytemuck::cast_slice(vectors), case.counts().len());
-        let misfit = || case.damaged("its vectors do not fit its hypotheses");
         let similarities = match &self.candidates {
-            _ if bytes.len() != count * self.width => return Err(misfit()),
-            _ if count == 0 => Vec::new(),
-            Candidates::Vectors(matrix) => {
-                matrix.multiply(bytemuck::try_cast_slice(bytes).map_err(|_| misfit())?)
+            _ if bytes.len() != count * self.width => {
+                return Err(case.damaged("its vectors do not fit its hypotheses"));
             }
+            _ if count == 0 => Vec::new(),
+            Candidates::Vectors(matrix) => matrix.multiply(case.aligned(bytes)?),
             Candidates::Codes(matrix) => {
-                let (steps, codes) = bytes.split_at(count * size_of::<Quantization>());
-                matrix.multiply_codes(codes, bytemuck::try_cast_slice(steps).map_err(|_| misfit())?)
+                case.split_codes(bytes).map(|(steps, codes)| matrix.multiply_codes(codes, steps))?
             }
         };
         // A bad vector spoils its whole row.
@@ -137,19 +135,27 @@ pub enum StoredVectors<'a> {
 impl<'a> Case<'a> {
     /// The vectors, for scoring on another device.
     pub fn stored_vectors(&self) -> Result<StoredVectors<'a>> {
-        let stored = match self.memory.manifest.settings.hypothesis_vectors {
-            VectorEncoding::None => return Err(Error::Lacks { what: "hypothesis vectors".into() }),
+        match self.memory.manifest.settings.hypothesis_vectors {
+            VectorEncoding::None => Err(Error::Lacks { what: "hypothesis vectors".into() }),
             VectorEncoding::F32 => {
-                bytemuck::try_cast_slice(self.vector_bytes(4 * self.memory.index.dimension())?)
-                    .map(StoredVectors::Floats)
+                self.aligned(self.vector_bytes(4 * self.memory.index.dimension())?).map(StoredVectors::Floats)
             }
             VectorEncoding::Codes => {
-                let all = self.vector_bytes(self.memory.basis()?.code_bytes())?;
-                let (steps, bytes) = all.split_at(self.counts().len() * size_of::<Quantization>());
-                bytemuck::try_cast_slice(steps).map(|steps| StoredVectors::Codes { steps, bytes })
+                let (steps, bytes) =
+                    self.split_codes(self.vector_bytes(self.memory.basis()?.code_bytes())?)?;
+                Ok(StoredVectors::Codes { steps: bytemuck::cast_slice(steps), bytes })
             }
-        };
-        stored.map_err(|_| self.damaged("its vectors are misaligned"))
+        }
+    }
+
+    fn aligned<'b, T: bytemuck::Pod>(&self, bytes: &'b [u8]) -> Result<&'b [T]> {
+        bytemuck::try_cast_slice(bytes).map_err(|_| self.damaged("its vectors are misaligned"))
+    }
+
+    /// Each hypothesis's scale and offset, and then each one's bytes.
+    fn split_codes<'b>(&self, all: &'b [u8]) -> Result<(&'b [Quantization], &'b [u8])> {
+        let (steps, bytes) = all.split_at(self.counts().len() * size_of::<Quantization>());
+        Ok((self.aligned(steps)?, bytes))
     }
 
     /// Each candidate's value in this case, `Σ_j v(h, j) · reward(j)`, from a row of `similarities`

@@ -21,21 +21,26 @@ pub(super) enum Format {
 }
 
 impl Format {
-    /// From the `start` of a file; `None` for plain lines.
-    pub fn of(start: &str, may_be_arrays: bool) -> Option<Self> {
+    /// From the `start` of a file; `None` for plain lines. Unless a list `is_expected`, JSON must clearly be one.
+    pub fn of(start: &str, is_expected: bool) -> Option<Self> {
         let first = start.lines().next()?;
-        let opens = |bracket, next: &[char]| {
-            first.strip_prefix(bracket).is_some_and(|rest| rest.trim_start().starts_with(next))
+        let opens = |line: &str, bracket, next: &[char]| {
+            line.strip_prefix(bracket).is_some_and(|rest| rest.trim_start().starts_with(next))
         };
-        let is_known = LIST.iter().chain(&TEXT).any(|name| first.contains(&format!("\"{name}\"")));
-        if opens('{', &['"']) && (is_known || may_be_arrays) || may_be_arrays && opens('[', &['"', '{', ']'])
-        {
+        let is_known = LIST.iter().chain(&["source_idx"]).any(|name| first.contains(&format!("\"{name}\"")));
+        let is_array = |line: &str| opens(line, '[', &['"', '{', ']']);
+        let are_arrays =
+            is_array(first) && (is_expected || start.lines().all(|line| line.len() < 2 || is_array(line)));
+        if are_arrays || opens(first, '{', &['"']) && (is_known || is_expected) {
             Some(Self::Json)
         } else if moses(first).is_ok() {
             Some(Self::Moses)
         } else {
             // fairseq logs to the same stream.
-            start.lines().any(|line| fairseq_line(line).is_some()).then_some(Self::Fairseq)
+            let is_scored = |(letter, _, rest): (&str, _, &str)| {
+                letter != "S" && rest.split_once('\t').and_then(|it| score(it.0)).is_some()
+            };
+            start.lines().filter_map(fairseq_line).any(is_scored).then_some(Self::Fairseq)
         }
     }
 

@@ -17,7 +17,8 @@ struct List {
     /// Where each run of its candidates lies in the temporary file.
     runs: Vec<Range<u64>>,
     count: usize,
-    has_source: bool,
+    /// The [`gist`] of its source, if that is given.
+    source: Option<u64>,
 }
 
 #[derive(Debug)]
@@ -59,7 +60,7 @@ impl Lists {
         more.scores.truncate(more.texts.len());
         more.texts.iter().chain(&more.source).try_for_each(|text| check_segment(text))?;
         self.has_subwords |= more.texts.iter().any(|text| text.contains("@@ ") || text.starts_with('▁'));
-        list.has_source |= more.source.is_some();
+        list.source = list.source.or(more.source.as_deref().map(gist));
         list.count += more.texts.len();
         if list.count > MAX_CANDIDATES {
             return Err(format!("source {index} has more than {MAX_CANDIDATES} candidates"));
@@ -108,7 +109,16 @@ impl Lists {
     }
 
     pub fn has_sources(&self) -> bool {
-        self.lists.values().all(|list| list.has_source)
+        self.lists.values().all(|list| list.source.is_some())
+    }
+
+    pub fn mismatch<'a>(&self, sources: impl Iterator<Item = &'a str>) -> Option<String> {
+        let agree = sources
+            .enumerate()
+            .filter_map(|(index, source)| Some(self.lists.get(&index)?.source? == gist(source)));
+        let (same, other): (Vec<bool>, Vec<bool>) = agree.partition(|&agrees| agrees);
+        (other.len() > same.len())
+            .then(|| format!("{} has other sources than the pairs, or another order", self.path.display()))
     }
 
     pub fn indices(&self, number: Option<usize>, what: &str) -> Result<Vec<usize>> {
@@ -141,7 +151,10 @@ impl Lists {
             .then(|| format!("has only {} scattered ids; they are taken in ascending order", indices.len()));
         let subwords =
             self.has_subwords.then(|| "has subword marks (@@ or ▁), which are taken as text".into());
-        [lack, part, subwords]
+        let is_split = self.format != Format::Json && self.lists.values().any(|list| list.runs.len() > 1);
+        let joined = is_split
+            .then(|| "returns to an earlier id; all candidates of one id are taken for one source's".into());
+        [lack, part, subwords, joined]
             .into_iter()
             .flatten()
             .map(|warning| format!("{} {warning}", self.path.display()))
@@ -151,6 +164,11 @@ impl Lists {
     fn failure(&self, problem: String) -> Error {
         Error::File { path: self.path.clone(), problem }
     }
+}
+
+/// A hash of the letters of `text`, which tokenising and casing leave alone.
+fn gist(text: &str) -> u64 {
+    xxhash_rust::xxh3::xxh3_64(text.to_lowercase().replace(|c: char| !c.is_alphanumeric(), "").as_bytes())
 }
 
 impl Candidates {

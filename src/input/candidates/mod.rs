@@ -43,10 +43,13 @@ impl CandidateFile {
     pub fn open(path: Option<&Path>, count: Option<usize>, usual: Option<usize>) -> Result<Self> {
         count.map(|count| Sampling { count, ..Sampling::default() }.check()).transpose()?;
         let source = Source::open(path)?;
-        // A plain candidate might be an array of strings too.
-        let may_be_arrays = count.is_none() || source.path.to_string_lossy().contains(".json");
-        Ok(Self(match (Format::of(&source.start()?, may_be_arrays), count.or(usual)) {
-            (Some(format), _) => Kind::Lists(format.read(&source, count)?),
+        let (start, is_expected) =
+            (source.start()?, count.is_none() || source.path.to_string_lossy().contains(".json"));
+        Ok(Self(match (Format::of(&start, is_expected), count.or(usual)) {
+            (Some(format), _) => {
+                Kind::Lists(source.check_line_ends(&start).and_then(|()| format.read(&source, count))?)
+            }
+            (None, None) if start.is_empty() => return Err(source.failure("it is empty")),
             (None, Some(count)) => Kind::Lines(TextFile::checked(source)?, count),
             (None, None) => {
                 return Err(source.failure("it has plain lines; say with -n how many each source has"));
@@ -113,6 +116,11 @@ impl CandidateFile {
     /// What the user should know before going through these `indices`.
     pub fn warnings(&self, indices: &[usize]) -> Vec<String> {
         self.lists().map(|lists| lists.warnings(indices)).unwrap_or_default()
+    }
+
+    /// A warning if most of the sources that it has are not these, however they are tokenised.
+    pub(crate) fn mismatch<'a>(&self, sources: impl Iterator<Item = &'a str>) -> Option<String> {
+        self.lists()?.mismatch(sources)
     }
 
     /// Starts a pass over the file. Only one may be under way.

@@ -6,6 +6,10 @@ use super::Collector;
 use crate::Result;
 use crate::input::source::{MAX_RECORD_BYTES, Source};
 
+/// The fields in which a row may state its own languages.
+const LANGUAGE_FIELDS: [[&str; 3]; 2] =
+    [["source_lang", "src_lang", "source_language"], ["target_lang", "tgt_lang", "target_language"]];
+
 /// A whole array counts, so that it gets this reader's message.
 pub(super) fn fits(start: &str) -> bool {
     let object = start.strip_prefix('[').unwrap_or(start).trim_start().strip_prefix('{');
@@ -26,7 +30,14 @@ pub(super) fn read(source: &Source, collector: &mut Collector) -> Result<()> {
             }
         }
         let (names, mut values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
-        let Some(places) = collector.places(&names)? else { return collector.push(["", ""]) };
+        let language = |fields: [&str; 3]| {
+            values[names.iter().position(|name| fields.contains(&name.as_str()))?].as_str()
+        };
+        let mut places = collector.places(&names)?;
+        if let (Some(own), declared @ [Some(_), Some(_)]) = (places, LANGUAGE_FIELDS.map(language)) {
+            places = collector.direction(declared)?.map(|sides| sides.map(|side| own[side]));
+        }
+        let Some(places) = places else { return collector.push_entry(["", ""], None, false) };
         let [source, reference] = places.map(|place| match values[place].take() {
             Value::String(text) => Ok(text),
             Value::Null => Ok(String::new()),

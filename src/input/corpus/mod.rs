@@ -2,6 +2,7 @@
 //! texts; `sides.rs` says which two are meant.
 
 mod jsonl;
+mod names;
 mod parquet;
 mod po;
 mod sides;
@@ -22,7 +23,7 @@ use super::{Pair, check_segment};
 use crate::{Languages, Result, Workers};
 
 const UNTRANSLATED: &str = "untranslated";
-const FUZZY: &str = "fuzzy or awaiting review";
+const FUZZY: &str = "fuzzy or unreviewed (--fuzzy takes them)";
 const OTHER_LANGUAGES: &str = "without both languages";
 const NO_TEXT: &str = "with no text to translate";
 /// A message lists at most this many of a file's names.
@@ -37,13 +38,18 @@ pub struct Corpus {
     pub languages: Languages,
     /// How many entries gave no pair, by reason.
     pub left_out: BTreeMap<&'static str, usize>,
+    /// What was assumed of the file.
+    pub notes: Vec<String>,
 }
 
 impl fmt::Display for Corpus {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let Languages { source, target } = &self.languages;
         write!(formatter, "{} pairs, {source} to {target}", self.pairs.len())?;
-        self.left_out.iter().try_for_each(|(reason, count)| write!(formatter, "; left out {count} {reason}"))
+        self.left_out
+            .iter()
+            .try_for_each(|(reason, count)| write!(formatter, "; left out {count} {reason}"))?;
+        self.notes.iter().try_for_each(|note| write!(formatter, "; {note}"))
     }
 }
 
@@ -63,6 +69,8 @@ pub fn read_corpus(path: &Path, sides: &Sides) -> Result<Corpus> {
             "xliff" => xliff::read(&source, &mut collector)?,
             other => return Err(source.failure(format!("it is XML of the kind <{other}>, not TMX or XLIFF"))),
         }
+    } else if let Err(error) = source.check_line_ends(&start) {
+        return Err(error);
     } else if jsonl::fits(&start) {
         jsonl::read(&source, &mut collector)?;
     } else if po::fits(&start) {
@@ -123,8 +131,11 @@ impl Collector {
 
     /// [`Self::places`] for a file that has a source and a target, and may declare their languages.
     fn direction(&mut self, declared: [Option<&str>; 2]) -> Result<Option<[usize; 2]>, String> {
-        self.sides.prefer(declared);
-        self.places(&self.sides.names_of(declared))
+        let names = self.sides.names_of(declared);
+        if declared != [None, None] {
+            self.sides.prefer([0, 1].map(|side| Some(names[side].as_str())));
+        }
+        self.places(&names)
     }
 
     /// Adds a row of a table, even if a side is empty.
@@ -145,7 +156,7 @@ impl Collector {
             None => OTHER_LANGUAGES,
             Some(_) if texts[0].trim().is_empty() => NO_TEXT,
             Some(_) if texts[1].trim().is_empty() => UNTRANSLATED,
-            Some(_) if is_fuzzy => FUZZY,
+            Some(_) if is_fuzzy && !self.sides.fuzzy => FUZZY,
             Some(places) => return self.push(places.map(|place| texts[place])),
         };
         self.leave_out(reason, 1);

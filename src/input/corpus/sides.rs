@@ -1,16 +1,8 @@
 //! Which two of a file's columns, fields or languages are the source and the reference.
 
+use super::names::{ROLES, declared, evident, has_role, is_label, tag};
 use crate::model::Language;
 use crate::{Languages, Result};
-
-const ROLES: [&[&str]; 2] = [
-    &["source", "src", "original", "msgid", "input"],
-    &["target", "tgt", "trg", "reference", "ref", "translation", "msgstr", "output"],
-];
-/// A column's name may add these to its role or language, as in `source_text` and `sentence_de`.
-const FILLERS: [&str; 4] = ["text", "sentence", "segment", "string"];
-/// Far more often a row's number than Indonesian or Norwegian.
-const NUMBERINGS: [&str; 2] = ["id", "no"];
 
 /// What is wanted from a corpus. What is left open is taken from the file.
 #[derive(Clone, Debug, Default)]
@@ -19,50 +11,12 @@ pub struct Sides {
     pub languages: [Option<String>; 2],
     /// The two columns by name, or by number from 1, whatever they are called.
     pub columns: Option<[String; 2]>,
-}
-
-/// The words of a column's name that are not fillers.
-fn words(name: &str) -> Vec<String> {
-    let name = name.to_lowercase();
-    let words = name.split([' ', '_', '.', '(', ')', '[', ']', ':']);
-    words.filter(|word| !word.is_empty() && !FILLERS.contains(word)).map(String::from).collect()
-}
-
-fn has_role(name: &str, side: usize) -> bool {
-    matches!(&words(name)[..], [word] if ROLES[side].contains(&word.as_str()))
-}
-
-/// The language tag in a name such as `de-DE`, `German`, `translation.de` or `Target (de)`, or else the name.
-fn tag(name: &str) -> String {
-    let mut words = words(name);
-    words.retain(|word| !ROLES.concat().contains(&word.as_str()));
-    match &words[..] {
-        [_] | [_, _] if Language::named(&words.join("-")).is_some() => words.join("-"),
-        _ if name.contains('(') => name.into(),
-        _ => String::new(),
-    }
-}
-
-/// The language of a `tag` that is unlikely to mean anything else. Most three letters are some language's code.
-fn evident(tag: &str) -> Option<Language> {
-    Language::named(tag).filter(|language| language.code.len() == 2 && !NUMBERINGS.contains(&tag))
+    /// Whether fuzzy and unreviewed translations are taken too.
+    pub fuzzy: bool,
 }
 
 fn differ(a: &str, b: Option<&str>) -> bool {
     b.is_none_or(|b| Language::named(a) != Language::named(b))
-}
-
-/// Whether `name` reads like a column's name. `To` and `An` are words, where `to` and `AN` may be codes.
-pub(super) fn is_label(name: &str) -> bool {
-    let is_word = name.len() <= 3 && name != name.to_lowercase() && name != name.to_uppercase();
-    has_role(name, 0) || has_role(name, 1) || !is_word && evident(&tag(name)).is_some()
-}
-
-/// Whether two of `names` are labels with different meanings, unlike `German` and `Deutsch`.
-pub(super) fn is_header(names: &[String]) -> bool {
-    let meaning = |name: &String| (has_role(name, 0), evident(&tag(name)));
-    let mut meanings = names.iter().filter(|name| is_label(name)).map(meaning);
-    meanings.next().is_some_and(|first| meanings.any(|other| other != first))
 }
 
 impl Sides {
@@ -91,8 +45,8 @@ impl Sides {
             })
         };
         let [source, target] = [0, 1].map(|side| asked.languages[side].clone().or_else(|| code(side)));
-        let usual = Languages::default();
-        Languages { source: source.unwrap_or(usual.source), target: target.unwrap_or(usual.target) }
+        let source = source.unwrap_or_else(|| usual_beside(0, target.as_deref()));
+        Languages { target: target.unwrap_or_else(|| usual_beside(1, Some(&source))), source }
     }
 
     /// Follows the direction that a file `declared`, where none was asked for.
@@ -114,10 +68,11 @@ impl Sides {
             (Some(tag), _) => tag.into(),
             (None, None) => ROLES[side][0].into(),
             (None, other) => {
-                let mut guesses =
-                    [side, 1 - side].into_iter().filter_map(|side| self.languages[side].clone());
-                let usual = [usual(side), usual(1 - side)].into_iter().find(|tag| differ(tag, other));
-                guesses.find(|tag| differ(tag, other)).or(usual).unwrap_or_default()
+                let is_reversed = self.languages[1 - side].as_ref().is_none_or(|tag| differ(tag, other))
+                    && self.languages[side].as_ref().is_some_and(|tag| !differ(tag, other));
+                let wanted = self.languages[if is_reversed { 1 - side } else { side }].clone();
+                // A catalogue's sources are English even if its translations are too.
+                wanted.unwrap_or_else(|| if side == 0 { usual(0) } else { usual_beside(1, other) })
             }
         };
         vec![name(0), name(1)]
@@ -136,29 +91,38 @@ impl Sides {
             let numbered =
                 self.numbers().filter(|numbers| numbers.iter().all(|&number| number < names.len()));
             let places = named(&columns[0]).zip(named(&columns[1])).map(<[_; 2]>::from).or(numbered);
-            return Ok(places.map(|places| {
-                let mut found = self.clone();
-                found.prefer(places.map(|place| evident(&tags[place]).map(|_| tags[place].as_str())));
-                (places, found)
-            }));
+            return Ok(places.map(|places| self.at(places, &tags)));
         }
-        if let Some(Languages { source, target }) = self.infer(&tags) {
-            let languages = Languages { source: source.clone(), target: target.clone() };
-            let places = match (languages.find(0, &tags), languages.find(1, &tags)) {
-                (Ok(None), _) | (_, Ok(None)) => None,
-                (source, target) => source?.zip(target?).filter(|(source, target)| source != target),
-            };
-            if let Some(places) = places.map(<[_; 2]>::from) {
-                places
-                    .iter()
-                    .try_for_each(|&place| only(names, |other| tags[other] == tags[place]).map(drop))?;
-                return Ok(Some((places, Self { languages: [Some(source), Some(target)], columns: None })));
-            }
+        let mut directed = self.clone();
+        directed.prefer([names.iter().find_map(|name| declared(name, 0)).as_deref(), None]);
+        let roles = [0, 1].map(|side| only(names, |place| has_role(&names[place], side)));
+        // Beside a column called `source`, other languages are targets unless something says otherwise.
+        let is_meant = |found: &Languages| {
+            roles[0] == Ok(None) || directed.languages[0].is_some() || found.source == usual(0)
+        };
+        if let Some(languages) = directed.infer(&tags).filter(is_meant)
+            && let Some(places) = by_language(&languages, names, &tags)?
+        {
+            let Languages { source, target } = languages;
+            return Ok(Some((places, Self { languages: [Some(source), Some(target)], ..directed })));
         }
-        match [0, 1].map(|side| only(names, |place| has_role(&names[place], side))) {
-            [Ok(None), _] | [_, Ok(None)] => Ok(None),
-            [source, target] => Ok(source?.zip(target?).map(|places| (places.into(), self.clone()))),
-        }
+        let fits_target = |place: usize| {
+            evident(&tags[place]).is_some()
+                && self.languages[1].as_ref().is_none_or(|tag| !differ(tag, Some(&tags[place])))
+        };
+        let places = match roles {
+            [Ok(None), _] => None,
+            [source, Ok(None)] => source?.zip(only(names, fits_target)?),
+            [source, target] => source?.zip(target?),
+        };
+        Ok(places.map(|places| self.at(places.into(), &tags)))
+    }
+
+    /// `places`, and these sides with the languages that their `tags` show.
+    fn at(&self, places: [usize; 2], tags: &[String]) -> ([usize; 2], Self) {
+        let mut found = self.clone();
+        found.prefer(places.map(|place| evident(&tags[place]).map(|_| tags[place].as_str())));
+        (places, found)
     }
 
     /// The languages asked for, or else the usual ones if `tags` has them, or else its only other one.
@@ -180,6 +144,14 @@ impl Sides {
         Some(Languages { source: or_other(0)?, target: or_other(1)? })
     }
 
+    /// Whether the first of `names` is the target language, as in a header that is not otherwise understood.
+    pub(super) fn is_reversed_by(&self, names: &[String]) -> bool {
+        let target = self.languages(self).target;
+        is_label(&names[0])
+            && !differ(&target, Some(&tag(&names[0])))
+            && differ(&target, Some(&tag(&names[1])))
+    }
+
     /// Says what was not found.
     pub(super) fn lack(&self) -> String {
         match (&self.columns, &self.languages) {
@@ -197,6 +169,29 @@ impl Sides {
 fn usual(side: usize) -> String {
     let Languages { source, target } = Languages::default();
     if side == 0 { source } else { target }
+}
+
+/// The usual language of `side`, or the other usual one if the `other` side has that.
+fn usual_beside(side: usize, other: Option<&str>) -> String {
+    usual(if differ(&usual(side), other) { side } else { 1 - side })
+}
+
+fn by_language(
+    languages: &Languages,
+    names: &[String],
+    tags: &[String],
+) -> Result<Option<[usize; 2]>, String> {
+    let places = match (languages.find(0, tags), languages.find(1, tags)) {
+        (Ok(None), _) | (_, Ok(None)) => None,
+        (source, target) => {
+            source?.zip(target?).filter(|(source, target)| source != target).map(<[_; 2]>::from)
+        }
+    };
+    places
+        .iter()
+        .flatten()
+        .try_for_each(|&place| only(names, |other| tags[other] == tags[place]).map(drop))?;
+    Ok(places)
 }
 
 /// The one place that `fits`, if any.

@@ -1,10 +1,13 @@
 //! TSV and CSV.
 
 use super::Collector;
-use super::sides::{is_header, is_label};
+use super::names::{is_header, is_label, is_ordinary_word};
 use crate::input::rows::{FIRST_ROWS, Row, Rows, find_header, separator, unquoted};
 use crate::input::source::{MAX_RECORD_BYTES, Source};
 use crate::{Error, Result};
+
+/// The way of quoting is told from this many rows.
+const SAMPLE_ROWS: usize = 1000;
 
 struct Layout {
     /// The number of the first row of pairs.
@@ -15,30 +18,35 @@ struct Layout {
 
 pub(super) fn read(source: &Source, start: &str, collector: &mut Collector) -> Result<()> {
     let lines: Vec<_> = start.lines().filter(|line| !line.trim().is_empty()).take(FIRST_ROWS).collect();
-    // Texts of several lines can leave the first line as the only sure one.
-    let separator = separator(&lines).or_else(|| separator(&lines[..1]));
-    let mut rows = Rows::new(source.lines(MAX_RECORD_BYTES)?, &source.path, separator.unwrap_or('\t'));
-    let first = rows.by_ref().take(FIRST_ROWS).collect::<Result<Vec<_>>>()?;
+    let heads = |&(line, separator): &(&&str, char)| {
+        is_header(&Vec::from_iter(line.split(separator).map(|name| name.trim_matches([' ', '"']).into())))
+    };
+    // Texts of several lines can leave a header as the only sure line.
+    let of_header =
+        || lines.iter().flat_map(|line| ['\t', ';', ','].map(|separator| (line, separator))).find(heads);
+    let separator =
+        separator(&lines).or_else(|| Some(of_header()?.1)).or_else(|| separator(&lines[..1])).unwrap_or('\t');
+    let mut rows = Rows::new(source.lines(MAX_RECORD_BYTES)?, &source.path, separator);
+    let first = rows.by_ref().take(SAMPLE_ROWS).collect::<Result<Vec<_>>>()?;
     let Some(top) = first.iter().position(|row| row.fields.len() > 1) else {
         return Err(source.failure(
             "it has one column, and is no TMX, XLIFF, PO, JSON Lines or Parquet; give line-aligned files as \
              --source and --reference",
         ));
     };
-    // In a TSV, marks around a text are its own, unless all texts have them or inner ones are doubled.
-    let is_tsv = separator.is_none_or(|separator| separator == '\t');
-    let is_bare = |field: &String| unquoted(field).is_none() && field.contains(char::is_alphabetic);
-    let quotes_all = !first[top..].iter().any(|row| row.fields.iter().any(is_bare));
+    let (is_tsv, is_quoted) = (separator == '\t', quoting(&first[top..]));
     let unquote = |mut row: Row| {
-        for field in row.fields.iter_mut().filter(|field| is_tsv && (quotes_all || field.contains("\"\""))) {
+        for field in row.fields.iter_mut().filter(|field| is_tsv && is_quoted(field)) {
             *field = unquoted(field).unwrap_or_else(|| std::mem::take(field));
         }
         row
     };
     let first: Vec<_> = first.into_iter().map(unquote).collect();
     let Layout { start, places, width } = layout(&first, top, source, collector)?;
+    let mut joined = 0;
     for row in first.into_iter().skip(start).map(Ok).chain(rows.map(|row| row.map(unquote))) {
         let row = row?;
+        joined += usize::from(places.iter().any(|&place| row.field(place).contains('\n')));
         let is_piece = is_tsv && row.width < width && row.fields.concat().matches('"').count() % 2 == 1;
         let pushed = match row.check_width(width) {
             Ok(()) if is_piece => {
@@ -48,16 +56,40 @@ pub(super) fn read(source: &Source, start: &str, collector: &mut Collector) -> R
         };
         pushed.map_err(Error::line(&source.path, row.line))?;
     }
+    collector
+        .corpus
+        .notes
+        .extend((joined > 0).then(|| format!("{joined} rows have a text of several lines")));
     Ok(())
+}
+
+/// Tells whether the marks around a TSV's field were added by its writer, or are the text's own. Some
+/// writers quote all texts, Excel those with a comma or a mark, and others only those with a mark.
+fn quoting(rows: &[Row]) -> fn(&str) -> bool {
+    let bare = || rows.iter().flat_map(|row| &row.fields).filter(|field| unquoted(field).is_none());
+    if !bare().any(|field| field != "NA" && field.contains(char::is_alphabetic)) {
+        |_| true
+    } else if !bare().any(|field| field.contains([',', '"'])) {
+        |field| field.contains(',') || field.contains("\"\"")
+    } else {
+        |field| field.contains("\"\"")
+    }
 }
 
 /// `top` is the number of the first of `rows` that has several fields.
 fn layout(rows: &[Row], top: usize, source: &Source, collector: &mut Collector) -> Result<Layout> {
     let (first, numbers) = (&rows[top], collector.sides.numbers());
     let is_named = |row: &Row| {
-        let is_found = numbers.is_none() && !matches!(collector.sides.find(&row.fields), Ok(None));
-        let is_labelled =
-            numbers.map_or(is_header(&row.fields), |places| places.iter().all(|&at| is_label(row.field(at))));
+        // Below rows that look like pairs, `English` and `Deutsch` are one too.
+        let is_pair = row.line > first.line
+            && row.width == first.width
+            && row.fields.iter().all(|name| is_ordinary_word(name));
+        let is_found =
+            numbers.is_none() && !is_pair && !matches!(collector.sides.find(&row.fields), Ok(None));
+        let is_labelled = match numbers {
+            Some(places) => places.iter().all(|&at| is_label(row.field(at))),
+            None => is_header(&row.fields) || collector.sides.is_reversed_by(&row.fields),
+        };
         Ok((is_found || is_labelled && row.line == first.line).then_some(()))
     };
     let (header, above, width) = match (find_header(rows, &source.path, is_named)?, numbers) {
@@ -70,7 +102,13 @@ fn layout(rows: &[Row], top: usize, source: &Source, collector: &mut Collector) 
     let places = match (header, numbers) {
         (Some(header), _) => collector.columns(&header.fields),
         (None, Some(_)) => collector.columns(&Vec::from_iter((1..=width).map(|number| number.to_string()))),
-        (None, None) => Ok([0, 1]),
+        (None, None) => {
+            collector
+                .corpus
+                .notes
+                .push(format!("there is no header, so line {} is the first pair", first.line));
+            Ok([0, 1])
+        }
     };
     let places = places.map_err(Error::line(&source.path, rows[above].line))?;
     Ok(Layout { start: above + usize::from(header.is_some()), places, width })

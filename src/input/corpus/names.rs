@@ -1,0 +1,68 @@
+//! What the name of a column or field says: a role, a language, or both.
+
+use crate::model::Language;
+
+pub(super) const ROLES: [&[&str]; 2] = [
+    &["source", "src", "original", "msgid", "input"],
+    &["target", "tgt", "trg", "reference", "ref", "translation", "msgstr", "output"],
+];
+/// A column's name may add these to its role or language, as in `source_text` and `sentence_de`.
+const FILLERS: [&str; 4] = ["text", "sentence", "segment", "string"];
+/// Far more often a row's number than Indonesian or Norwegian.
+const NUMBERINGS: [&str; 2] = ["id", "no"];
+
+/// The words of a column's name that are not fillers.
+fn words(name: &str) -> Vec<String> {
+    let name = name.to_lowercase();
+    let words = name.split([' ', '_', '.', '(', ')', '[', ']', ':']);
+    words.filter(|word| !word.is_empty() && !FILLERS.contains(word)).map(String::from).collect()
+}
+
+pub(super) fn has_role(name: &str, side: usize) -> bool {
+    matches!(&words(name)[..], [word] if ROLES[side].contains(&word.as_str()))
+}
+
+/// The language tag in a name such as `de-DE`, `German`, `translation.de` or `Target (de)`, or else the name.
+pub(super) fn tag(name: &str) -> String {
+    let mut words = words(name);
+    words.retain(|word| !ROLES.concat().contains(&word.as_str()));
+    match &words[..] {
+        [_] | [_, _] if Language::named(&words.join("-")).is_some() => words.join("-"),
+        _ if name.contains('(') => name.into(),
+        _ => String::new(),
+    }
+}
+
+/// The language of a `tag` that is unlikely to mean anything else. Most three letters are some language's code.
+pub(super) fn evident(tag: &str) -> Option<Language> {
+    Language::named(tag).filter(|language| language.code.len() == 2 && !NUMBERINGS.contains(&tag))
+}
+
+/// The language of a name that also has the role of this `side`, as in `Source (fr)`.
+pub(super) fn declared(name: &str, side: usize) -> Option<String> {
+    Some(tag(name)).filter(|tag| {
+        evident(tag).is_some() && words(name).iter().any(|word| ROLES[side].contains(&word.as_str()))
+    })
+}
+
+/// Whether `name` reads like a column's name. `To` and `An` are words, where `to` and `AN` may be codes.
+pub(super) fn is_label(name: &str) -> bool {
+    let is_word = name.len() <= 3 && name != name.to_lowercase() && name != name.to_uppercase();
+    has_role(name, 0) || has_role(name, 1) || !is_word && evident(&tag(name)).is_some()
+}
+
+/// Whether `name` could as well be a text to translate, as `English` and `Input` could.
+pub(super) fn is_ordinary_word(name: &str) -> bool {
+    ["input", "output"].contains(&&*name.to_lowercase())
+        || name.len() > 3 && name.chars().all(char::is_alphabetic) && evident(name).is_some()
+}
+
+/// Whether two of `names` are labels with different meanings, unlike `German` and `Deutsch`.
+pub(super) fn is_header(names: &[String]) -> bool {
+    let meaning = |name: &String| (has_role(name, 0), evident(&tag(name)));
+    let is_filler = |name: &String| FILLERS.contains(&&*name.to_lowercase());
+    let mut meanings = names.iter().filter(|name| is_label(name) || is_filler(name)).map(meaning);
+    let first = meanings.next();
+    names.iter().any(|name| is_label(name))
+        && meanings.any(|other| Some(other) != first || names.iter().any(is_filler))
+}
