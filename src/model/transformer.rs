@@ -136,7 +136,8 @@ impl Stack {
         mut visit: impl FnMut(&Tensor) -> Result<()>,
     ) -> Result<Tensor> {
         let (mut tokens, mut starts) = (Vec::new(), Vec::new());
-        let (mut all, mut firsts) = (Visibility::default(), Visibility::default());
+        let (mut all, mut firsts) =
+            (Visibility { is_packed: true, ..Visibility::default() }, Visibility::default());
         for sentence in sentences.iter().map(AsRef::as_ref) {
             let rows = tokens.len() as u32..(tokens.len() + sentence.len()) as u32;
             tokens.extend_from_slice(sentence);

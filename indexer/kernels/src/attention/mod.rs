@@ -1,6 +1,8 @@
 //! Attention in which each query lists the keys that it sees. That covers packed sentences, a
 //! source shared by many prefixes, and the paths of a prefix tree.
 
+mod abreast;
+
 use std::ops::Range;
 
 use rayon::prelude::*;
@@ -12,6 +14,9 @@ use crate::simd::{PairSum, prefetch, sum_lanes};
 
 /// Queries per task. They share each head's keys while those are in the cache.
 const TASK_QUERIES: usize = 16;
+/// A packed sentence of at least this many tokens has its queries go abreast, up to this many a task.
+const ABREAST_KEYS: usize = 24;
+const ABREAST_QUERIES: usize = 256;
 
 /// One query's view.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +34,8 @@ pub struct Visibility {
     pub rows: Vec<u32>,
     /// One view per query.
     pub queries: Vec<Query>,
+    /// Whether each list is a sentence, with a query for each of its tokens.
+    pub is_packed: bool,
 }
 
 impl Visibility {
@@ -73,11 +80,25 @@ pub struct Heads {
 pub fn attend(queries: &[f32], keys_values: &[f32], visibility: &Visibility, heads: &Heads) -> Vec<f32> {
     let width = queries.len() / visibility.queries.len();
     let mut mixed = vec![0.0; queries.len()];
-    (mixed.par_chunks_mut(TASK_QUERIES * width).zip(queries.par_chunks(TASK_QUERIES * width)))
-        .zip(visibility.queries.par_chunks(TASK_QUERIES))
-        .for_each(|((mixed, queries), views)| {
-            Task { queries, keys_values, rows: &visibility.rows, views, heads, mixed }.dispatch();
-        });
+    let (mut tasks, mut queries, mut rest) = (Vec::new(), queries, &mut mixed[..]);
+    for group in visibility.queries.chunk_by(|a, b| !visibility.is_packed || a.keys == b.keys) {
+        let is_abreast = visibility.is_packed && group.len() >= ABREAST_KEYS;
+        for views in group.chunks(if is_abreast { ABREAST_QUERIES } else { TASK_QUERIES }) {
+            let (own, mixed);
+            (own, queries) = queries.split_at(views.len() * width);
+            (mixed, rest) = rest.split_at_mut(own.len());
+            tasks.push(Task {
+                queries: own,
+                keys_values,
+                rows: &visibility.rows,
+                views,
+                heads,
+                mixed,
+                is_abreast,
+            });
+        }
+    }
+    tasks.into_par_iter().for_each(Task::dispatch);
     mixed
 }
 
@@ -88,6 +109,7 @@ struct Task<'a> {
     views: &'a [Query],
     heads: &'a Heads,
     mixed: &'a mut [f32],
+    is_abreast: bool,
 }
 
 impl SimdOp for Task<'_> {
@@ -97,6 +119,7 @@ impl SimdOp for Task<'_> {
     fn eval<I: Isa>(self, isa: I) {
         // Nearly every model has heads of 64; a constant lets their loops unroll.
         match self.queries.len() / self.views.len() / self.heads.count {
+            size if self.is_abreast => self.run_abreast(isa, size),
             64 => self.run(isa, 64),
             size => self.run(isa, size),
         }
