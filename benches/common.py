@@ -67,6 +67,26 @@ def chrf(output: Path, reference: Path) -> float:
     return float(json.loads(subprocess.check_output(command))["score"])
 
 
+def full_memory(data: Path) -> Path:
+    """The cached memory of 300 evenly spaced `software` pairs at H = 256: enough for k = 256."""
+    memory = CACHE / "full-memory"
+    if not (memory / "manifest.json").exists():
+        source, reference = (
+            write_lines(CACHE / f"full-memory.{side}", spread(read_lines(data / f"software/train.{side}"), 300))
+            for side in ("en", "de")
+        )
+        cbdt("build", "--source", source, "--reference", reference, "--generator", GENERATOR, "--out", memory)
+    return memory
+
+
+def software_vectors(data: Path, name: str) -> Path:
+    """The cached LaBSE vectors of the sources of `software`'s train or dev set."""
+    path = CACHE / f"software-{name}.npy"
+    if not path.exists():
+        cbdt("embed", data / f"software/{name}.en", "-o", path)
+    return path
+
+
 def read_lines(path: Path) -> list[str]:
     return path.read_bytes().decode().removesuffix("\n").split("\n")
 

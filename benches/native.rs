@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use cbdt::input::{NpyRows, npy_writer};
+use cbdt::Metric;
+use cbdt::input::{NpyRows, TextFile, npy_writer};
 use cbdt_indexer::{
     Basis, Index, MemoryWriter, ModelId, Neighbour, NewCase, Precision, Search, Settings, Temperatures,
     VectorEncoding,
@@ -25,6 +26,8 @@ enum Task {
     HnswBuild { vectors: PathBuf, folder: PathBuf },
     /// Serves searches of that index
     HnswSearch { folder: PathBuf, k: usize, ids: PathBuf },
+    /// Prints the seconds that chrF takes for all pairs of these texts
+    Pairwise { texts: PathBuf },
     /// Times CBDT scores; `hypotheses` holds the same number of rows for each row of `rewards`
     Scores { candidates: PathBuf, hypotheses: PathBuf, rewards: PathBuf },
 }
@@ -153,6 +156,10 @@ fn main() -> Result<()> {
                     .map(|found| found.d_id as i64)
                     .collect()
             })?;
+        }
+        Task::Pairwise { texts } => {
+            let texts = TextFile::open(Some(&texts))?.read()?;
+            println!("{}", timed(|| Metric::Chrf.pairwise(&texts, &texts)).1);
         }
         Task::Scores { candidates, hypotheses, rewards } => scores(&candidates, &hypotheses, &rewards)?,
     }

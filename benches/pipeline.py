@@ -73,25 +73,6 @@ def labse(data: Path, work: Path) -> Row:
     return "LaBSE, 400 IT sentences", "CTranslate2 int8", median(peer), median(ours), check
 
 
-def build(data: Path, work: Path) -> Row:
-    sources, references = (spread(read_lines(data / f"software/train.{side}"), 64) for side in ("en", "de"))
-    sampler, embedder = Sampler(), Embedder()
-
-    def assemble() -> int:
-        blocks = [list(dict.fromkeys(block)) for block in sampler.sample(sources, H)]
-        fastchrf.pairwise_chrf(blocks, [[reference] for reference in references])
-        embedder.embed(sources + [text for block in blocks for text in block])
-        return sum(map(len, blocks))
-
-    distinct, peer = timed(assemble)
-    files = ("--source", write_lines(work / "en", sources), "--reference", write_lines(work / "de", references))
-    ours = cbdt("build", *files, "--generator", GENERATOR, "--out", work / "memory")["work"]
-    stored = json.loads((work / "memory/manifest.json").read_text())["counts"]["hypotheses"]
-    check = f"{distinct / len(sources):.0f} and {stored / len(sources):.0f} distinct hypotheses a case"
-    stage = "Whole build, H = 256, per `software` case"
-    return stage, "CTranslate2 int8 + fastchrf", peer / len(sources), ours / len(sources), check
-
-
 def scores(data: Path, work: Path) -> Row:
     """Real vectors: 512 texts are the candidates, and each case draws its hypotheses from 1,024 others."""
     texts = write_lines(work / "texts", spread(read_lines(data / "software/train.de"), 1536))
@@ -116,7 +97,7 @@ def scores(data: Path, work: Path) -> Row:
 
 
 STAGES: dict[str, Callable[[Path, Path], Row]] = {
-    stage.__name__: stage for stage in (mbr, sampling_software, sampling_multidomain, labse, build, scores)
+    stage.__name__: stage for stage in (mbr, sampling_software, sampling_multidomain, labse, scores)
 }
 
 

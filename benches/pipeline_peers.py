@@ -12,6 +12,7 @@ from safetensors.numpy import load_file
 from transformers import AutoTokenizer
 
 BATCH_TOKENS = 768
+BATCH_SAMPLES = 256
 SETTINGS = {"compute_type": "int8", "inter_threads": THREADS, "intra_threads": 1}
 
 
@@ -27,20 +28,23 @@ class Sampler:
         self.tokenizer = AutoTokenizer.from_pretrained(GENERATOR)
         self.model = ctranslate2.Translator(converted(GENERATOR), **SETTINGS)
 
+    def tokens(self, sources: list[str]) -> list[list[str]]:
+        ids = self.tokenizer([f"translate English to German: {source}" for source in sources])["input_ids"]
+        return [self.tokenizer.convert_ids_to_tokens(source) for source in ids]
+
+    def search(self, sources: list[str], beam: int) -> None:
+        self.model.translate_batch(self.tokens(sources), beam_size=beam, max_batch_size=32)
+
     def sample(self, sources: list[str], count: int) -> list[list[str]]:
         """It has no epsilon cut; top-10 sampling gives about as many tokens."""
-        ids = self.tokenizer([f"translate English to German: {source}" for source in sources])["input_ids"]
-        jobs = [
-            self.model.translate_batch(
-                [self.tokenizer.convert_ids_to_tokens(source)],
-                num_hypotheses=count,
-                beam_size=1,
-                sampling_topk=10,
-                max_decoding_length=3 * len(source) + 32,
-                asynchronous=True,
-            )[0]
-            for source in ids
-        ]
+        tokens, size = self.tokens(sources), max(1, min(BATCH_SAMPLES // count, len(sources) // THREADS))
+        order = sorted(range(len(tokens)), key=lambda index: -len(tokens[index]))
+        batches = [[tokens[index] for index in order[start : start + size]] for start in range(0, len(order), size)]
+        settings = {"num_hypotheses": count, "beam_size": 1, "sampling_topk": 10, "asynchronous": True}
+        results = (
+            self.model.translate_batch(it, max_decoding_length=3 * len(it[0]) + 32, **settings) for it in batches
+        )
+        jobs = [job for _, job in sorted(zip(order, (job for jobs in results for job in jobs), strict=True))]
         backend = self.tokenizer.backend_tokenizer
         return [[backend.decoder.decode(tokens) for tokens in job.result().hypotheses] for job in jobs]
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import CACHE, ROOT, THREADS, binary, cbdt, parser, print_table, timed
+from common import CACHE, ROOT, THREADS, binary, parser, print_table, software_vectors, timed
 from numpy.typing import NDArray
 from retrieval_engines import PEERS, Vectors
 from retrieval_plot import plot
@@ -182,13 +182,6 @@ def measure(engine: str, folder: Path, vectors: Vectors, queries: Vectors, bars:
         "cold_first_answer_ms": 1e3 * (server.load_seconds + cold[0]),
         "cold_p50_ms": 1e3 * np.median(cold),
     }
-
-
-def software_vectors(data: Path, name: str) -> Path:
-    path = CACHE / f"software-{name}.npy"
-    if not path.exists():
-        cbdt("embed", data / f"software/{name}.en", "-o", path)
-    return path
 
 
 def run(arguments: argparse.Namespace) -> list[Result]:
