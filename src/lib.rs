@@ -20,19 +20,26 @@
 //! ```
 
 pub mod build;
-pub mod cli;
 mod decode;
 mod distinct;
 mod error;
 mod generate;
 pub mod input;
+mod languages;
 pub mod metric;
 mod model;
-pub mod options;
+mod sizes;
+mod split;
 mod timings;
 pub mod tune;
 mod warnings;
 pub mod words;
+
+// These two serve the command and the Python package, and may change at any time.
+#[doc(hidden)]
+pub mod cli;
+#[doc(hidden)]
+pub mod options;
 
 pub use cbdt_indexer::{Memory, Neighbour, Precision, Temperatures, Workers};
 pub use decode::{
@@ -41,9 +48,8 @@ pub use decode::{
 };
 pub use error::{Error, Result};
 pub use generate::{Beam, CustomGenerator, Generator, Hypothesis, Reward, Sampling, Strategy};
+pub use languages::Languages;
 pub use metric::{AnyMetric, CustomMetric, Metric, Question, Triple, Utility};
-pub use model::{Backend, Comet, Compute, Encoder, Languages};
+pub use model::{Backend, Comet, Compute, Encoder};
+pub use sizes::MAX_CANDIDATES;
 pub use timings::Timings;
-
-/// The most candidates or hypotheses that one source may have.
-pub const MAX_CANDIDATES: usize = 1 << 16;

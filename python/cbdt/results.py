@@ -36,10 +36,11 @@ class Case(NamedTuple):
 
 
 class Corpus(NamedTuple):
-    """The pairs of a file, and how many of its entries were left out for each reason."""
+    """The pairs of a file, how many of its entries were left out for each reason, and what was assumed of it."""
 
     sources: list[str]
     references: list[str]
     source_lang: str
     target_lang: str
     left_out: dict[str, int]
+    notes: list[str]

@@ -11,9 +11,10 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::call::{Caller, run};
-use crate::callables::{Callable, Lease};
+use crate::callables::{Callable, Chosen, Lease};
 use crate::memory::Memory;
 use crate::options::{Keywords, one_or_many, parse, take_if};
+use crate::score::ScoreOptions;
 use crate::values::{counted, lists, result, texts};
 
 /// The options with the metrics that have names, and the metrics that are callables.
@@ -109,11 +110,19 @@ pub fn add_metric(
     options: Option<&Keywords>,
 ) -> PyResult<Memory> {
     let (py, folder) = (metric.py(), path.clone());
-    let (metric, options) = (crate::score::Chosen::new(metric)?, parse::<BuildOptions>(options)?);
+    let (metric, options) = (Chosen::new(metric)?, parse::<ScoreOptions>(options)?);
     run(py, move |caller| {
         let (metric, _lease) = metric.lease(caller, true, true);
+        let (model, compute) = (options.model.for_one_of(&[metric])?, options.compute.compute());
         let add = |report: &mut dyn FnMut(Event)| {
-            options.add_metric(metric, &folder, &Timings::default(), report).map(drop)
+            cbdt::build::add_metric(
+                &folder,
+                (metric, model.as_deref()),
+                &compute,
+                &Timings::default(),
+                report,
+            )
+            .map(drop)
         };
         reporting(caller, progress.then(Progress::without_size), add)
     })?;
@@ -133,9 +142,9 @@ pub fn read_corpus<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let columns = columns.map(|(source, reference)| [source.to_string(), reference.to_string()]);
     let sides = Sides { languages: [source_lang, target_lang], columns, fuzzy };
-    let Corpus { pairs, languages: Languages { source, target }, left_out, .. } =
+    let Corpus { pairs, languages: Languages { source, target }, left_out, notes, .. } =
         run(py, move |_| cbdt::input::read_corpus(&path, &sides))?;
     let (sources, references): (Vec<_>, Vec<_>) =
         pairs.into_iter().map(|pair| (pair.source, pair.reference)).unzip();
-    result(py, "Corpus", (sources, references, source, target, left_out))
+    result(py, "Corpus", (sources, references, source, target, left_out, notes))
 }

@@ -3,6 +3,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use cbdt::{AnyMetric, CustomGenerator, CustomMetric, Triple};
+use clap::ValueEnum;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use crate::call::Caller;
@@ -44,6 +46,50 @@ impl Callable {
         *lock(&slot.user) =
             Some(User { function: self.function.clone(), caller: caller.clone(), has_sources });
         Lease(slot)
+    }
+}
+
+pub fn named<T: ValueEnum>(name: &str) -> PyResult<T> {
+    T::from_str(name, true).map_err(|_| {
+        let known = T::value_variants()
+            .iter()
+            .filter_map(|metric| Some(metric.to_possible_value()?.get_name().to_owned()));
+        PyValueError::new_err(format!(
+            "the metric must be one of {}, not {name}",
+            Vec::from_iter(known).join(", ")
+        ))
+    })
+}
+
+/// A metric that was given by its name or as a callable.
+pub enum Chosen {
+    Named(AnyMetric),
+    Callable(Callable),
+}
+
+impl Chosen {
+    pub fn new(metric: &Bound<PyAny>) -> PyResult<Self> {
+        if metric.is_callable() {
+            Callable::new(metric).map(Self::Callable)
+        } else {
+            named(metric.extract()?).map(Self::Named)
+        }
+    }
+
+    /// The metric, which serves while the lease lives.
+    pub fn lease(
+        &self,
+        caller: &Caller,
+        has_references: bool,
+        has_sources: bool,
+    ) -> (AnyMetric, Option<Lease>) {
+        match self {
+            Self::Named(metric) => (*metric, None),
+            Self::Callable(callable) => {
+                let lease = callable.as_metric(caller, has_references, has_sources);
+                (lease.metric(), Some(lease))
+            }
+        }
     }
 }
 

@@ -1,68 +1,24 @@
 //! Scores of translations.
 
 use cbdt::options::{ComputeOptions, MetricModelOption};
-use cbdt::{AnyMetric, Comet, MAX_CANDIDATES, Metric};
-use clap::{Args, ValueEnum};
+use cbdt::{Comet, MAX_CANDIDATES, Metric};
+use clap::Args;
 use pyo3::exceptions::{PyMemoryError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString};
 
 use crate::arrays::array;
-use crate::call::{Caller, run};
-use crate::callables::{Callable, Lease};
+use crate::call::run;
+use crate::callables::{Chosen, named};
 use crate::options::{Keywords, parse};
 use crate::values::{counted, items, texts};
 
-fn named<T: ValueEnum>(name: &str) -> PyResult<T> {
-    T::from_str(name, true).map_err(|_| {
-        let known = T::value_variants()
-            .iter()
-            .filter_map(|metric| Some(metric.to_possible_value()?.get_name().to_owned()));
-        PyValueError::new_err(format!(
-            "the metric must be one of {}, not {name}",
-            Vec::from_iter(known).join(", ")
-        ))
-    })
-}
-
-/// A metric that was given by its name or as a callable.
-pub enum Chosen {
-    Named(AnyMetric),
-    Callable(Callable),
-}
-
-impl Chosen {
-    pub fn new(metric: &Bound<PyAny>) -> PyResult<Self> {
-        if metric.is_callable() {
-            Callable::new(metric).map(Self::Callable)
-        } else {
-            named(metric.extract()?).map(Self::Named)
-        }
-    }
-
-    /// The metric, which serves while the lease lives.
-    pub fn lease(
-        &self,
-        caller: &Caller,
-        has_references: bool,
-        has_sources: bool,
-    ) -> (AnyMetric, Option<Lease>) {
-        match self {
-            Self::Named(metric) => (*metric, None),
-            Self::Callable(callable) => {
-                let lease = callable.as_metric(caller, has_references, has_sources);
-                (lease.metric(), Some(lease))
-            }
-        }
-    }
-}
-
 #[derive(Args)]
-struct ScoreOptions {
+pub struct ScoreOptions {
     #[command(flatten)]
-    model: MetricModelOption,
+    pub model: MetricModelOption,
     #[command(flatten)]
-    compute: ComputeOptions,
+    pub compute: ComputeOptions,
 }
 
 /// Each of `count` sentences' references, from one list of them or from several such lists.

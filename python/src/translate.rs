@@ -6,6 +6,7 @@ use cbdt::options::{GenerationOptions, Proposer};
 use cbdt::words::Entry;
 use cbdt::{CaseBase, Sampling, Sentence, Timings, best};
 use clap::Args;
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
@@ -73,7 +74,12 @@ fn terms(glossary: &Bound<PyAny>) -> PyResult<Vec<Entry>> {
     let mut entries = Vec::new();
     for (source, targets) in glossary.cast::<PyDict>()? {
         for target in one_or_many(&targets)? {
-            entries.push(Entry { source: source.extract()?, target: target.extract()?, probability: None });
+            let entry = Entry::new(source.extract()?, target.extract()?, None);
+            entries.push(
+                entry.map_err(|problem| {
+                    PyValueError::new_err(format!("an entry of the glossary: {problem}"))
+                })?,
+            );
         }
     }
     Ok(entries)

@@ -7,6 +7,7 @@ use cbdt_indexer::{Generation, ModelId};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::input::{CandidateFile, Candidates, Pair};
+use crate::sizes::check_count;
 use crate::{Compute, CustomGenerator, Generator, Languages, Result, Sampling};
 
 /// Where a build's hypotheses come from.
@@ -82,7 +83,7 @@ impl Supply {
             }
             Hypotheses::Listed(file) => file.indices(Some(pairs), "pairs").map(|_| Self::File(file.clone())),
             Hypotheses::Custom { generator, count } => {
-                Sampling { count: *count, ..Sampling::default() }.check()?;
+                check_count("the number of hypotheses", *count)?;
                 Ok(Self::Custom(generator.clone(), *count))
             }
         }

@@ -60,7 +60,7 @@ pub fn add_metric(
 ) -> Result<Memory> {
     let manifest = Memory::open(folder)?.manifest().clone();
     let rewarder = timings.time("load", || Rewarder::load(metric, model, compute))?;
-    let step = super::shards::step(manifest.counts.samples.div_ceil(manifest.counts.cases.max(1)) as usize);
+    let step = super::shards::step(manifest.counts.mean_samples());
     let reward = |before: u64, cases: &[Case]| -> Result<_> {
         let mut rewards = Vec::new();
         for cases in cases.chunks(step) {

@@ -8,7 +8,7 @@ use indicatif::HumanBytes;
 
 use super::output::{note, protect, warn};
 use super::progress::Progress;
-use crate::build::Event;
+use crate::build::{Event, add_metric};
 use crate::options::{BuildOptions, Given};
 use crate::{AnyMetric, Memory, Timings};
 
@@ -44,7 +44,14 @@ impl Build {
             }
         };
         if let Some(metric) = self.add_metric {
-            let memory = options.add_metric(metric, &self.out, timings, report)?;
+            let model = options.metric_model.for_one_of(&[metric])?;
+            let memory = add_metric(
+                &self.out,
+                (metric, model.as_deref()),
+                &options.compute.compute(),
+                timings,
+                report,
+            )?;
             note(format_args!("{out}: rewards by {}", memory.manifest().settings.metrics.join(", ")));
             return Ok(());
         }

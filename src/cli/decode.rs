@@ -69,6 +69,9 @@ impl Decode {
             return Err(decoder.needs("--lprobs FILE, as generate writes it").into());
         }
         warn(file.warnings(&indices));
+        if let Some(sources) = sources.as_mut().filter(|_| file.has_sources()) {
+            warn(file.mismatch(sources.read()?.iter().map(String::as_str)));
+        }
         let compute = self.compute.compute();
         let model =
             self.decoding.settings.model_for(&selection.decoding, memory.as_ref(), &compute, timings)?;

@@ -6,9 +6,9 @@ use anyhow::Result;
 use clap::Args;
 
 use super::output::{Output, warn};
-use super::step;
 use crate::input::{TextFile, npy_writer};
 use crate::options::ComputeOptions;
+use crate::sizes::step;
 use crate::{Encoder, Timings};
 
 /// Write one unit vector per line of text, as a float32 NumPy matrix

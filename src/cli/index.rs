@@ -9,9 +9,9 @@ use clap::{Args, Subcommand};
 use indicatif::HumanBytes;
 
 use super::output::{Output, note, protect};
-use super::step;
 use crate::input::{NpyRows, npy_writer};
 use crate::options::PrecisionOption;
+use crate::sizes::step;
 use crate::{Memory, Precision, Timings};
 
 #[derive(Subcommand)]

@@ -130,9 +130,3 @@ impl Command {
         }
     }
 }
-
-/// How many items of `size` to work on between two writes of results: about `per_thread` in all
-/// for each thread, and at least one item.
-fn step(size: usize, per_thread: usize) -> usize {
-    rayon::current_num_threads() * per_thread.div_ceil(size.max(1))
-}

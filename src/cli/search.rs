@@ -10,9 +10,9 @@ use serde::Serialize;
 
 use super::flags::{Format, OutputFlags};
 use super::output::note_encoder;
-use super::step;
 use crate::input::TextFile;
 use crate::options::ComputeOptions;
+use crate::sizes::step;
 use crate::{CaseBase, Memory, Neighbour, Timings};
 
 /// List the cases nearest to each query: query, id, similarity, source, reference
@@ -70,7 +70,7 @@ impl Search {
                     continue;
                 }
                 for Found { id, similarity, source, reference } in cases {
-                    let [source, reference] = [source, reference].map(|text| text.replace('\t', " "));
+                    let [source, reference] = [source, reference].map(|text| text.replace(['\t', '\n'], " "));
                     writeln!(output, "{query_idx}\t{id}\t{similarity:.4}\t{source}\t{reference}")?;
                 }
             }

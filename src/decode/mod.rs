@@ -16,9 +16,8 @@ pub(crate) use self::evidence::{Evidence, Measure};
 pub use self::explain::{Explanation, ScoredCandidate, WeighedCase};
 use crate::error::require;
 use crate::input::CandidateFile;
-use crate::{
-    AnyMetric, Comet, Error, Hypothesis, MAX_CANDIDATES, Memory, Metric, Neighbour, Result, Timings,
-};
+use crate::sizes::{check_count, step};
+use crate::{AnyMetric, Comet, Error, Hypothesis, Memory, Metric, Neighbour, Result, Timings};
 
 /// A lower temperature would overflow the logits.
 const MIN_TEMPERATURE: f32 = 1e-6;
@@ -208,9 +207,7 @@ impl Decoding {
 
     /// How many sentences of `candidates` each to score at once: enough for all threads, within bounded RAM.
     pub fn sentences_at_once(&self, candidates: usize) -> usize {
-        let per_thread: usize =
-            if self.decoder.runs_metric() && self.metric.is_learned() { 256 } else { 8192 };
-        rayon::current_num_threads() * per_thread.div_ceil(candidates.max(1))
+        step(candidates, if self.decoder.runs_metric() && self.metric.is_learned() { 256 } else { 8192 })
     }
 
     /// Whether the scores depend on the sentences' sources.
@@ -225,8 +222,8 @@ impl Decoding {
     }
 
     fn check_sentence(&self, sentence: &Sentence) -> Result<()> {
-        let (count, counts) = (sentence.candidates.len(), format!("from 1 to {MAX_CANDIDATES}"));
-        require((1..=MAX_CANDIDATES).contains(&count), "the number of candidates", counts, count)?;
+        let count = sentence.candidates.len();
+        check_count("the number of candidates", count)?;
         let log_probs = &sentence.reference_log_probs;
         let is_usable = log_probs.len() == sentence.pseudo_references().len()
             && log_probs.iter().any(|it| it.is_finite());

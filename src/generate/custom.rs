@@ -13,7 +13,7 @@ pub trait CustomGenerator: Send + Sync {
     /// A build resumes only with a generator of the same name.
     fn name(&self) -> &str;
 
-    /// About `count` hypotheses for each of `sources`, and at least one.
+    /// About `count` hypotheses for each of `sources`, and at least one. A failure of its own is an [`Error::Custom`].
     fn generate(&self, sources: &[&str], count: usize) -> Result<Vec<Vec<String>>>;
 }
 

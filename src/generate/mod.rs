@@ -20,8 +20,9 @@ use self::reward::Guide;
 pub use self::reward::Reward;
 use crate::distinct::Distinct;
 use crate::error::require;
-use crate::model::{Compute, Languages, Pace, Translator};
-use crate::{Error, MAX_CANDIDATES, Result, warnings};
+use crate::model::{Compute, Pace, Translator};
+use crate::sizes::check_count;
+use crate::{Error, Languages, Result, warnings};
 
 const BATCH_PREFIXES: usize = 128;
 const MAX_BEAM: usize = 1024;
@@ -50,8 +51,7 @@ impl Default for Sampling {
 impl Sampling {
     /// Refuses settings that are out of range.
     pub fn check(&self) -> Result<()> {
-        let counts = format!("from 1 to {MAX_CANDIDATES}");
-        require((1..=MAX_CANDIDATES).contains(&self.count), "the number of hypotheses", counts, self.count)?;
+        check_count("the number of hypotheses", self.count)?;
         require((0.0..=1.0).contains(&self.epsilon), "epsilon", "from 0 to 1", self.epsilon)
     }
 }
@@ -156,7 +156,7 @@ impl Generator {
 
     /// English to German, unless `model` has only one source or target language.
     pub fn default_languages(model: &str) -> Result<Languages> {
-        Translator::default_languages(model)
+        Ok(Languages::default().but(Translator::own_languages(model)?))
     }
 
     /// Stops hypotheses where the decoder's sequence, its start and language tokens included, has `length`.
@@ -208,7 +208,7 @@ impl Generator {
     }
 
     /// Fails with [`Error::SourceTooLong`] for the first of `sources` that the model cannot take.
-    pub fn check_lengths(&self, sources: &[String]) -> Result<()> {
+    pub(crate) fn check_lengths(&self, sources: &[String]) -> Result<()> {
         sources
             .par_iter()
             .enumerate()

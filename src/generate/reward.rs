@@ -11,8 +11,8 @@ use rayon::prelude::*;
 use crate::Result;
 use crate::error::require;
 use crate::model::{Choice, Translator};
+use crate::split::{is_joining, is_unspaced};
 use crate::words::WordSet;
-use crate::words::split::{is_joining, is_unspaced};
 
 /// A form that was begun and dropped this often is no longer helped, so that its start cannot loop.
 const MAX_FALSE_STARTS: u8 = 3;

@@ -12,7 +12,7 @@ mod xml;
 
 pub use candidates::{CandidateFile, CandidateReader, Candidates};
 pub use corpus::{Corpus, Sides, read_corpus};
-pub use glossary::read_glossary;
+pub use glossary::{Entry, read_glossary};
 pub use npy::{NpyRows, npy_writer};
 pub use pairs::{Pair, read_parallel};
 pub use text::{Lines, MAX_LINE_BYTES, TextFile, check_segment};

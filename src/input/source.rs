@@ -1,8 +1,9 @@
 //! A file or stream that can be read more than once, whatever it is compressed with.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -14,12 +15,25 @@ pub(super) const MAX_RECORD_BYTES: usize = 64 << 20;
 /// A format is told from this many bytes.
 const START_BYTES: u64 = 1 << 18;
 
-/// Only one of its readers may be in use at a time.
 #[derive(Debug)]
 pub(super) struct Source {
     /// The name to give in messages.
     pub path: PathBuf,
-    file: File,
+    file: Arc<Mutex<File>>,
+}
+
+/// One pass over a file that others may be reading too.
+struct Pass {
+    file: Arc<Mutex<File>>,
+    position: u64,
+}
+
+impl Read for Pass {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+        file.seek(SeekFrom::Start(self.position))?;
+        file.read(bytes).inspect(|&count| self.position += count as u64)
+    }
 }
 
 impl Source {
@@ -29,7 +43,7 @@ impl Source {
         match path.filter(|path| path.as_os_str() != "-") {
             None => Self::copy_of("standard input".as_ref(), io::stdin().lock()),
             Some(path) => match File::open(path).map_err(Error::io(path))? {
-                file if path.is_file() => Ok(Self { path: path.into(), file }),
+                file if path.is_file() => Ok(Self { path: path.into(), file: Arc::new(file.into()) }),
                 stream => Self::copy_of(path, stream),
             },
         }
@@ -37,14 +51,13 @@ impl Source {
 
     pub fn copy_of(name: &Path, mut stream: impl Read) -> Result<Self> {
         let copy = tempfile::tempfile().and_then(|mut file| io::copy(&mut stream, &mut file).map(|_| file));
-        Ok(Self { path: name.into(), file: copy.map_err(Error::io(name))? })
+        Ok(Self { path: name.into(), file: Arc::new(copy.map_err(Error::io(name))?.into()) })
     }
 
     /// The bytes from the start, and whether they had to be decompressed.
     fn bytes(&self) -> Result<(Box<dyn Read + Send>, bool)> {
         let open = || -> io::Result<(Box<dyn Read + Send>, bool)> {
-            (&self.file).rewind()?;
-            let mut file = BufReader::with_capacity(1 << 16, self.file.try_clone()?);
+            let mut file = BufReader::with_capacity(1 << 16, Pass { file: self.file.clone(), position: 0 });
             Ok(match file.fill_buf()? {
                 [0x1f, 0x8b, ..] => (Box::new(flate2::bufread::MultiGzDecoder::new(file)), true),
                 [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => {
@@ -58,10 +71,11 @@ impl Source {
 
     /// The decompressed bytes, for a reader that seeks.
     pub fn into_file(self) -> Result<File> {
-        match self.bytes()? {
-            (bytes, true) => Ok(Self::copy_of(&self.path, bytes)?.file),
-            (_, false) => Ok(self.file),
-        }
+        let plain = match self.bytes()? {
+            (bytes, true) => Self::copy_of(&self.path, bytes)?,
+            (_, false) => self,
+        };
+        plain.file.lock().unwrap_or_else(PoisonError::into_inner).try_clone().map_err(Error::io(&plain.path))
     }
 
     /// The bytes without a byte-order mark, and in UTF-8 if that said UTF-16.

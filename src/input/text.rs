@@ -87,7 +87,7 @@ impl TextFile {
         self.own_lines()
     }
 
-    /// [`Self::lines`] for a caller that sees to it that only one pass is under way.
+    /// [`Self::lines`] of a shared file.
     pub(super) fn own_lines(&self) -> Result<Lines<'_>> {
         self.source.lines(MAX_LINE_BYTES)
     }

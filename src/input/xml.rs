@@ -8,7 +8,7 @@ use quick_xml::events::Event;
 
 use super::source::{MAX_RECORD_BYTES, Source};
 use super::text::NOT_UTF8;
-use crate::words::split::is_joining;
+use crate::split::is_joining;
 use crate::{Error, Result};
 
 const MAX_DEPTH: usize = 256;

@@ -25,7 +25,7 @@ pub trait CustomMetric: Send + Sync {
     /// What a memory calls its rewards. Metrics of one name count as the same.
     fn name(&self) -> &str;
 
-    /// One finite score for each of `triples`. Higher is better.
+    /// One finite score for each of `triples`. Higher is better. A failure of its own is an [`Error::Custom`].
     fn scores(&self, triples: &[Triple]) -> Result<Vec<f64>>;
 
     /// False for an estimate of quality from the source alone.

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::{CustomMetric, Metric, Tally};
-use crate::{Comet, Decoder, Result, Workers};
+use crate::{Comet, Error, Result, Workers};
 
 /// One source's hypotheses, to be judged against its references.
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +55,9 @@ impl Utility<'_> {
                 Ok(questions.par_iter().map(|question| metric.aggregated(question)).collect())
             }
             Self::Learned(model) => model.expected(questions, true),
-            Self::Custom(_) => Err(Decoder::AggregateMbr.needs("a built-in metric")),
+            Self::Custom(_) => {
+                Err(Error::Needs { user: "aggregate-mbr".into(), missing: "a built-in metric" })
+            }
         }
     }
 

@@ -6,7 +6,6 @@ mod checkpoint;
 mod comet;
 mod encoder;
 mod files;
-mod languages;
 mod m2m100;
 mod marian;
 mod ops;
@@ -26,13 +25,12 @@ use std::sync::Arc;
 use candle_core::{DType, Device};
 pub use comet::Comet;
 pub use encoder::Encoder;
-pub(crate) use languages::Language;
-pub use languages::Languages;
 pub(crate) use ops::{Choice, Keep};
 pub(crate) use pace::Pace;
 pub(crate) use prefixes::{Prefix, PrefixTree};
 pub(crate) use translator::Translator;
 
+use crate::languages::{Language, Languages};
 use crate::{Precision, Result};
 
 /// Which implementation of the network's operations runs.

@@ -69,15 +69,13 @@ impl Translator {
         Ok(Self { id, stops_early, network, vocabulary, prompt })
     }
 
-    /// The default languages, but for a side of `model` that has only one.
-    pub fn default_languages(model: &str) -> Result<Languages> {
-        let (files, default) = (ModelFiles::open(model, "config.json")?, Languages::default());
+    /// The source and the target language of `model`, for a side that has only one.
+    pub fn own_languages(model: &str) -> Result<[Option<String>; 2]> {
+        let files = ModelFiles::open(model, "config.json")?;
         if files.architecture()? != "marian" {
-            return Ok(default);
+            return Ok([None, None]);
         }
-        let [source, target] =
-            marian::own_languages(&TokenizerConfig::load(&files)?).map(|own| own.map(|own| own.code.into()));
-        Ok(Languages { source: source.unwrap_or(default.source), target: target.unwrap_or(default.target) })
+        Ok(marian::own_languages(&TokenizerConfig::load(&files)?).map(|own| own.map(|own| own.code.into())))
     }
 
     /// What the encoder reads for `source`, however long.

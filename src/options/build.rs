@@ -7,10 +7,11 @@ use clap::{Args, ValueEnum};
 
 use super::shared::{SamplingOptions, languages_of};
 use super::{ComputeOptions, CorpusOptions, MetricModelOption};
-use crate::build::{Event, Hypotheses, Recipe, Scope, Share, add_metric, build_part};
+use crate::build::{Event, Hypotheses, Recipe, Scope, Share, build_part};
 use crate::distinct::Distinct;
 use crate::error::needs;
 use crate::input::{CandidateFile, Pair};
+use crate::model::Translator;
 use crate::{
     AnyMetric, CustomGenerator, Decoding, Encoder, Generator, Languages, Memory, Metric, Result, Sampling,
     Similarity, Timings,
@@ -62,11 +63,11 @@ pub struct BuildOptions {
     #[arg(long, value_enum)]
     similarity: Option<Similarity>,
     #[command(flatten)]
-    metric_model: MetricModelOption,
+    pub(crate) metric_model: MetricModelOption,
     #[command(flatten)]
     sampling: SamplingOptions,
     #[command(flatten)]
-    compute: ComputeOptions,
+    pub(crate) compute: ComputeOptions,
 }
 
 impl BuildOptions {
@@ -95,10 +96,7 @@ impl BuildOptions {
                 corpus.pairs
             }
         };
-        let (usual, [source, target]) = (Languages::default(), languages);
-        let languages =
-            Languages { source: source.unwrap_or(usual.source), target: target.unwrap_or(usual.target) };
-        let recipe = self.recipe(given, languages, earlier.as_ref())?;
+        let recipe = self.recipe(given, Languages::default().but(languages), earlier.as_ref())?;
         build_part(
             &pairs,
             &recipe,
@@ -108,28 +106,12 @@ impl BuildOptions {
         )
     }
 
-    /// Only rewards the finished memory in `folder` by `metric` too.
-    pub fn add_metric(
-        &self,
-        metric: AnyMetric,
-        folder: &Path,
-        timings: &Timings,
-        report: impl FnMut(Event),
-    ) -> Result<Memory> {
-        let model = self.metric_model.for_one_of(&[metric])?;
-        add_metric(folder, (metric, model.as_deref()), &self.compute.compute(), timings, report)
-    }
-
     /// Those asked for, or else the memory's, or else those that the generator has alone.
     fn known_languages(&self, earlier: Option<&Memory>) -> [Option<String>; 2] {
-        let of_model = || {
-            Generator::default_languages(self.generator.as_ref()?)
-                .ok()
-                .filter(|own| *own != Languages::default())
-        };
-        let (own, [source, target]) =
-            (earlier.map(languages_of).or_else(of_model), self.sampling.languages.asked());
-        let (own_source, own_target) = own.map(|own| (own.source, own.target)).unzip();
+        let of_model = || Translator::own_languages(self.generator.as_ref()?).ok();
+        let of_memory = earlier.map(languages_of).map(|own| [Some(own.source), Some(own.target)]);
+        let [own_source, own_target] = of_memory.or_else(of_model).unwrap_or_default();
+        let [source, target] = self.sampling.languages.asked();
         [source.or(own_source), target.or(own_target)]
     }
 
@@ -148,7 +130,7 @@ impl BuildOptions {
         }
         let stored_model = || Some(stored?.reward_models.values().next()?.pinned_name());
         Ok(Recipe {
-            hypotheses: self.hypotheses(given, stored)?,
+            hypotheses: self.hypotheses(given, earlier)?,
             encoder: (self.encoder.clone().or(stored.map(|stored| stored.encoder.pinned_name())))
                 .unwrap_or(Encoder::DEFAULT.into()),
             languages,
@@ -162,9 +144,12 @@ impl BuildOptions {
         })
     }
 
-    fn hypotheses(&self, given: Given, stored: Option<&cbdt_indexer::Settings>) -> Result<Hypotheses> {
-        let count =
-            self.hypotheses_per_pair.or_else(|| stored?.hypotheses_per_case).unwrap_or(USUAL_HYPOTHESES);
+    fn hypotheses(&self, given: Given, earlier: Option<&Memory>) -> Result<Hypotheses> {
+        let stored = earlier.map(|memory| &memory.manifest().settings);
+        let known = self.hypotheses_per_pair.or_else(|| stored?.hypotheses_per_case);
+        let count = known
+            .or(earlier.map(|memory| memory.manifest().counts.mean_samples()))
+            .unwrap_or(USUAL_HYPOTHESES);
         let generation = stored.and_then(|stored| stored.generator.as_ref());
         let model = self.generator.clone().or(generation.map(|it| it.model.pinned_name()));
         let ways = [
@@ -181,11 +166,9 @@ impl BuildOptions {
         let listed = |file: CandidateFile| Hypotheses::Listed(file.into());
         Ok(match (given.hypotheses, given.generator, &self.hypotheses) {
             _ if count == 0 => Hypotheses::None { generator: model },
-            (Some(lists), ..) => listed(CandidateFile::of_lists(lists, self.hypotheses_per_pair)?),
+            (Some(lists), ..) => listed(CandidateFile::of_lists(lists, known)?),
             (_, Some(generator), _) => Hypotheses::Custom { generator, count },
-            (.., Some(path)) => {
-                listed(CandidateFile::open(Some(path), self.hypotheses_per_pair, Some(count))?)
-            }
+            (.., Some(path)) => listed(CandidateFile::open(Some(path), known, Some(count))?),
             _ => {
                 needs(
                     model.is_some() || stored.is_none(),

@@ -6,6 +6,7 @@ use super::RewardOptions;
 use super::reward::Predictor;
 use super::shared::{SamplingOptions, languages_of};
 use crate::error::needs;
+use crate::sizes::step;
 use crate::{
     Beam, CaseBase, Compute, Error, Generator, Hypothesis, Memory, Result, Sampling, Strategy, Timings,
 };
@@ -126,8 +127,7 @@ impl Proposer {
         timings: &Timings,
         mut consume: impl FnMut(usize, &[String], Vec<Vec<Hypothesis>>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let size =
-            rayon::current_num_threads() * STEP_HYPOTHESES.div_ceil(self.strategy.count()).min(STEP_SOURCES);
+        let size = step(self.strategy.count().max(STEP_HYPOTHESES / STEP_SOURCES), STEP_HYPOTHESES);
         for (first, sources) in (0..).step_by(size).zip(sources.chunks(size)) {
             let words = self.predictor.predict(first, sources, cases, timings)?;
             let generate =

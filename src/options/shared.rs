@@ -93,22 +93,14 @@ impl LanguageOptions {
 
     /// Those asked for, or else the memory's.
     pub fn or_those_of(&self, memory: Option<&Memory>) -> Languages {
-        self.or(memory.map_or_else(Languages::default, languages_of))
+        memory.map_or_else(Languages::default, languages_of).but(self.asked())
     }
 
     /// Without a memory, a `generator` of one language pair supplies the defaults. One that cannot
     /// be read is reported when it is loaded, after the cheaper checks.
     pub fn for_generator(&self, memory: Option<&Memory>, generator: &str) -> Languages {
-        self.or(
-            memory.map_or_else(|| Generator::default_languages(generator).unwrap_or_default(), languages_of)
-        )
-    }
-
-    fn or(&self, default: Languages) -> Languages {
-        Languages {
-            source: self.source_lang.clone().unwrap_or(default.source),
-            target: self.target_lang.clone().unwrap_or(default.target),
-        }
+        let own = || Generator::default_languages(generator).unwrap_or_default();
+        memory.map_or_else(own, languages_of).but(self.asked())
     }
 }
 

@@ -69,8 +69,7 @@ impl Grid {
 
     /// One sweep for each way of valuing candidates that `memory` allows.
     pub(super) fn sweeps(&self, memory: &Memory) -> Vec<Sweep> {
-        let counts = memory.manifest().counts;
-        let built = counts.samples.div_ceil(counts.cases) as usize;
+        let built = memory.manifest().counts.mean_samples();
         let powers = (0..).map(|power| 1 << power).take_while(|&count| count < built);
         let thinned: Vec<usize> = powers.chain([built]).collect();
         let usable = self.decoders(memory).filter(|(_, usable)| usable.is_ok());

@@ -3,10 +3,10 @@
 use foldhash::HashMap;
 use unicode_normalization::UnicodeNormalization;
 
-use super::split::units;
-use super::{Word, WordSet};
+use super::{Entry, Word, WordSet};
 use crate::distinct::Distinct;
 use crate::metric::Tally;
+use crate::split::units;
 
 /// A term has at most this many translations; the likeliest are kept.
 const MAX_FORMS: usize = 16;
@@ -15,17 +15,6 @@ const MIN_PROBABILITY: f32 = 0.1;
 /// A learned translation gets its probability times this as its share of the reward. A lexicon
 /// covers every word without regard to context, and at full strength it makes translations worse.
 const LEARNED_SHARE: f32 = 0.4;
-
-/// One translation of a term.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Entry {
-    /// The term in the source language.
-    pub source: String,
-    /// Its translation.
-    pub target: String,
-    /// How likely that is, if the entry was learned; `None` if someone chose it.
-    pub probability: Option<f32>,
-}
 
 /// Terms that can be looked for in sources.
 #[derive(Debug, Default)]

@@ -5,9 +5,9 @@ use rayon::prelude::*;
 
 use super::Entry;
 use super::align::{Links, Side};
-use super::split::words;
 use crate::distinct::Distinct;
 use crate::input::Pair;
+use crate::split::words;
 
 /// Less likely translations are not listed.
 const MIN_PROBABILITY: f32 = 0.01;

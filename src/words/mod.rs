@@ -6,14 +6,14 @@ mod glossary;
 mod lexicon;
 mod nearest;
 mod simulate;
-pub(crate) mod split;
 
-pub use glossary::{Entry, Glossary};
+pub use glossary::Glossary;
 pub use lexicon::Lexicon;
 pub use nearest::from_nearest_cases;
 pub use simulate::{Degraded, degrade};
 
 use crate::distinct::Distinct;
+pub use crate::input::Entry;
 
 /// A word or phrase that the translation is expected to have.
 #[derive(Clone, Debug, PartialEq)]

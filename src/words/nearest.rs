@@ -3,9 +3,9 @@
 use cbdt_indexer::case_weights;
 use rayon::prelude::*;
 
-use super::split::words;
 use super::{Word, WordSet};
 use crate::distinct::Distinct;
+use crate::split::words;
 use crate::{CaseBase, Neighbour, Result, Timings};
 
 /// How many cases are consulted, and the temperature of their weights.

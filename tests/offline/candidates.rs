@@ -1,8 +1,10 @@
 //! Candidates and hypotheses as JSON Lines and as n-best lists.
 
-use cbdt::Memory;
+use cbdt::build::{Hypotheses, Recipe, build};
+use cbdt::input::read_parallel;
+use cbdt::{Memory, Metric};
 
-use crate::support::{BUILD, Scratch};
+use crate::support::{BUILD, Scratch, model};
 
 /// Source 0 has `a b`, `c` and `a b c`; source 1 has `x`. The generator likes `c` best.
 const LISTS: [&str; 6] = [
@@ -76,6 +78,23 @@ fn hypotheses_of_other_sources_are_warned_of() {
         let output = scratch.run(&format!("{BUILD}{first} --hypotheses list"), "");
         assert_eq!(String::from_utf8_lossy(&output.stderr).contains("other sources"), warns);
     }
+}
+
+#[test]
+fn the_library_imports_what_the_command_does() {
+    let scratch = Scratch::with_memory(3, "");
+    let recipe = Recipe {
+        hypotheses: Hypotheses::Imported { path: scratch.path("hyp"), count: 2 },
+        encoder: model("bert-cls"),
+        languages: Default::default(),
+        metrics: vec![Metric::Chrf.into()],
+        metric_model: None,
+        similarity: Default::default(),
+        compute: Default::default(),
+    };
+    let pairs = read_parallel(&scratch.path("src"), &scratch.path("ref")).unwrap();
+    let memory = build(&pairs, &recipe, &scratch.path("other"), &Default::default(), drop).unwrap();
+    assert_eq!(memory.manifest(), Memory::open(scratch.path("memory")).unwrap().manifest());
 }
 
 #[test]

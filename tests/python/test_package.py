@@ -112,6 +112,19 @@ def test_a_callable_fills_and_uses_a_memory_on_the_calling_thread(tmp_path):
     assert threads == {threading.get_ident()} and memory.case(0).rewards["by_sacrebleu"][0] == 100
 
 
+def test_appending_keeps_the_memorys_number_of_hypotheses(tmp_path):
+    def propose(sources, n):
+        return [["x"] * n for _ in sources]
+
+    for name, first, second in [
+        ("lists", {"hypotheses": HYPOTHESES[:2]}, {"hypotheses": HYPOTHESES[2:4]}),
+        ("callable", {"generator": propose}, {"generator": propose}),
+    ]:
+        cbdt.build(tmp_path / name, SOURCES[:2], REFERENCES[:2], H=3, **first, **QUIET)
+        memory = cbdt.build(tmp_path / name, SOURCES[2:4], REFERENCES[2:4], append=True, **second, **QUIET)
+        assert memory.case(3).counts.sum() == 3
+
+
 def test_a_callable_is_not_kept_alive():
     metric = lambda hypotheses, *_: [1.0] * len(hypotheses)  # noqa: E731
     cbdt.decode([["a"]], metric=metric)
@@ -173,7 +186,7 @@ def test_a_build_resumes_after_an_exception_in_a_callable(tmp_path):
 
 def test_pairs_that_are_left_out_give_a_warning(tmp_path):
     (tmp_path / "pairs.csv").write_text("fr;de\ncalque;Ebene\nimage;\n")
-    assert cbdt.read_corpus(tmp_path / "pairs.csv") == (["calque", "image"], ["Ebene", ""], "fr", "de", {})
+    assert cbdt.read_corpus(tmp_path / "pairs.csv") == (["calque", "image"], ["Ebene", ""], "fr", "de", {}, [])
     with pytest.warns(UserWarning, match="left out 1 pairs, starting with id 1"):
         memory = cbdt.build(tmp_path / "memory", corpus=tmp_path / "pairs.csv", H=0, **QUIET)
     assert memory.manifest["settings"]["source_language"] == "fr"

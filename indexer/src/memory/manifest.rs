@@ -145,6 +145,13 @@ pub struct Counts {
     pub shard_bytes: u64,
 }
 
+impl Counts {
+    /// The usual H: hypotheses a case, with their repeats, rounded up.
+    pub fn mean_samples(&self) -> usize {
+        self.samples.div_ceil(self.cases.max(1)) as usize
+    }
+}
+
 impl std::ops::AddAssign for Counts {
     fn add_assign(&mut self, other: Self) {
         self.cases += other.cases;

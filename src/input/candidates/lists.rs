@@ -118,7 +118,7 @@ impl Lists {
             .filter_map(|(index, source)| Some(self.lists.get(&index)?.source? == gist(source)));
         let (same, other): (Vec<bool>, Vec<bool>) = agree.partition(|&agrees| agrees);
         (other.len() > same.len())
-            .then(|| format!("{} has other sources than the pairs, or another order", self.path.display()))
+            .then(|| format!("{} has other sources than those given, or another order", self.path.display()))
     }
 
     pub fn indices(&self, number: Option<usize>, what: &str) -> Result<Vec<usize>> {

@@ -12,7 +12,8 @@ use self::formats::Format;
 use self::lists::Lists;
 use super::source::Source;
 use super::{Lines, TextFile};
-use crate::{Error, Result, Sampling};
+use crate::sizes::check_count;
+use crate::{Error, Result};
 
 /// One source's candidates.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -41,10 +42,10 @@ impl CandidateFile {
     /// Marian or fairseq n-best list, or else plain lines. `count` is the number of lines a source,
     /// for which `usual` can stand in, or the most to take of a list.
     pub fn open(path: Option<&Path>, count: Option<usize>, usual: Option<usize>) -> Result<Self> {
-        count.map(|count| Sampling { count, ..Sampling::default() }.check()).transpose()?;
+        count.or(usual).map(|count| check_count("the number of hypotheses", count)).transpose()?;
         let source = Source::open(path)?;
-        let (start, is_expected) =
-            (source.start()?, count.is_none() || source.path.to_string_lossy().contains(".json"));
+        let is_json = source.path.file_name().is_some_and(|name| name.to_string_lossy().contains(".json"));
+        let (start, is_expected) = (source.start()?, is_json || count.or(usual).is_none());
         Ok(Self(match (Format::of(&start, is_expected), count.or(usual)) {
             (Some(format), _) => {
                 Kind::Lists(source.check_line_ends(&start).and_then(|()| format.read(&source, count))?)
@@ -77,23 +78,23 @@ impl CandidateFile {
     }
 
     /// Whether each of so many `sources` has [`Self::most`].
-    pub fn is_even(&self, sources: usize) -> bool {
+    pub(crate) fn is_even(&self, sources: usize) -> bool {
         let most = self.most();
         self.lists().is_none_or(|lists| lists.counts().filter(|&count| count == most).count() == sources)
     }
 
     /// Whether it has the source of every list.
-    pub fn has_sources(&self) -> bool {
+    pub(crate) fn has_sources(&self) -> bool {
         self.lists().is_some_and(Lists::has_sources)
     }
 
     /// Whether it has a score for every candidate.
-    pub fn has_scores(&self) -> bool {
+    pub(crate) fn has_scores(&self) -> bool {
         self.lists().is_some_and(|lists| lists.has_scores)
     }
 
     /// Whether those are log-probabilities. An n-best list's are often divided by the length.
-    pub fn has_log_probs(&self) -> bool {
+    pub(crate) fn has_log_probs(&self) -> bool {
         self.has_scores() && self.lists().is_some_and(|lists| lists.format == Format::Json)
     }
 
@@ -123,7 +124,7 @@ impl CandidateFile {
         self.lists()?.mismatch(sources)
     }
 
-    /// Starts a pass over the file. Only one may be under way.
+    /// Starts a pass over the file.
     pub fn reader(&self) -> Result<CandidateReader<'_>> {
         Ok(CandidateReader(match &self.0 {
             Kind::Lines(file, count) => Cursor::Lines { lines: file.own_lines()?, count: *count, next: 0 },

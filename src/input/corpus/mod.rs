@@ -31,6 +31,7 @@ const NAMES_LISTED: usize = 40;
 
 /// The pairs of a file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Corpus {
     /// In the file's order. A row of a table that lacks a side keeps its place, with that side empty.
     pub pairs: Vec<Pair>,

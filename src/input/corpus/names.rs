@@ -1,6 +1,6 @@
 //! What the name of a column or field says: a role, a language, or both.
 
-use crate::model::Language;
+use crate::languages::Language;
 
 pub(super) const ROLES: [&[&str]; 2] = [
     &["source", "src", "original", "msgid", "input"],

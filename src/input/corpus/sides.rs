@@ -1,7 +1,7 @@
 //! Which two of a file's columns, fields or languages are the source and the reference.
 
 use super::names::{ROLES, declared, evident, has_role, is_label, tag};
-use crate::model::Language;
+use crate::languages::Language;
 use crate::{Languages, Result};
 
 /// What is wanted from a corpus. What is left open is taken from the file.
@@ -181,12 +181,7 @@ fn by_language(
     names: &[String],
     tags: &[String],
 ) -> Result<Option<[usize; 2]>, String> {
-    let places = match (languages.find(0, tags), languages.find(1, tags)) {
-        (Ok(None), _) | (_, Ok(None)) => None,
-        (source, target) => {
-            source?.zip(target?).filter(|(source, target)| source != target).map(<[_; 2]>::from)
-        }
-    };
+    let places = languages.find_both(tags)?.filter(|[source, target]| source != target);
     places
         .iter()
         .flatten()

@@ -1,10 +1,9 @@
 //! Glossaries of one entry a row.
 
-use super::entry;
+use super::Entry;
 use crate::input::rows::{self, FIRST_ROWS, Row, Rows, UNCLOSED, find_header, unquoted};
 use crate::input::source::{MAX_RECORD_BYTES, Source};
-use crate::model::Language;
-use crate::words::Entry;
+use crate::languages::Language;
 use crate::{Error, Languages, Result};
 
 const ROLES: [&[&str]; 2] =
@@ -52,7 +51,7 @@ pub(super) fn read(source: &Source, languages: &Languages) -> Result<Vec<Entry>>
         let given = columns.probability.map(field).filter(|text| !text.is_empty() || is_moses);
         let probability =
             given.map(|text| probability(text).ok_or(format!("{text:?} is not a probability from 0 to 1")));
-        entry(field(columns.source), field(columns.target), probability.transpose()?)
+        Entry::new(field(columns.source), field(columns.target), probability.transpose()?)
     };
     rows.map(|row| read(row).map_err(Error::line(path, row.line))).collect()
 }
@@ -80,10 +79,7 @@ fn named_columns(row: &Row, languages: &Languages) -> Result<Option<Columns>, St
     let names: Vec<_> = row.fields.iter().map(|field| field.to_lowercase().replace('_', " ")).collect();
     let by_role = |roles: &[&str]| names.iter().position(|name| roles.contains(&name.as_str()));
     // A row with only one of the languages is an entry, such as "German, Deutsch".
-    let by_language = match (languages.find(0, &row.fields), languages.find(1, &row.fields)) {
-        (Ok(None), _) | (_, Ok(None)) => None,
-        (source, target) => source?.zip(target?),
-    };
+    let by_language = languages.find_both(&row.fields)?.map(<(_, _)>::from);
     let found =
         by_language.or(by_role(ROLES[0]).zip(by_role(ROLES[1]))).filter(|(source, target)| source != target);
     Ok(found.map(|(source, target)| Columns {

@@ -2,10 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::entry;
+use super::Entry;
 use crate::input::source::Source;
 use crate::input::xml::{Element, Xml};
-use crate::words::Entry;
 use crate::{Error, Languages, Result};
 
 /// A term of one of these statuses is recognised in a source, but never asked for.
@@ -37,12 +36,14 @@ fn entries_of(
     let sections = concept.find_all(&|element| ["langSet", "langSec"].contains(&&*element.name));
     let tags: Vec<_> = sections.iter().map(|section| section.attribute("lang").unwrap_or_default()).collect();
     seen.extend(tags.iter().map(ToString::to_string));
-    let (Some(source), Some(target)) = (languages.find(0, &tags)?, languages.find(1, &tags)?) else {
+    let Some([source, target]) = languages.find_both(&tags)? else {
         return Ok(Vec::new());
     };
     let (sources, targets) = (terms(sections[source])?, terms(sections[target])?);
     let usable = targets.iter().filter(|(_, is_usable)| *is_usable);
-    usable.flat_map(|(target, _)| sources.iter().map(|(source, _)| entry(source, target, None))).collect()
+    usable
+        .flat_map(|(target, _)| sources.iter().map(|(source, _)| Entry::new(source, target, None)))
+        .collect()
 }
 
 /// One language's terms, each with whether it may be used.

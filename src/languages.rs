@@ -30,6 +30,12 @@ impl Default for Languages {
 }
 
 impl Languages {
+    /// These, but for the source and the target that are `known`.
+    pub(crate) fn but(self, known: [Option<String>; 2]) -> Self {
+        let [source, target] = known;
+        Self { source: source.unwrap_or(self.source), target: target.unwrap_or(self.target) }
+    }
+
     /// Refuses a target language other than that of a `memory`. Its sources are found across languages.
     pub fn check_same(&self, memory: &Self) -> Result<()> {
         let is_same = self.resolve()?[1] == memory.resolve()?[1];
@@ -38,7 +44,7 @@ impl Languages {
 
     /// Which of a file's language `tags` is the source (`side` 0) or the target (1): the very same
     /// tag, or else the only one for that language which names no other region or script.
-    pub(crate) fn find(&self, side: usize, tags: &[impl AsRef<str>]) -> Result<Option<usize>, String> {
+    fn find(&self, side: usize, tags: &[impl AsRef<str>]) -> Result<Option<usize>, String> {
         let wanted = [&self.source, &self.target][side];
         let variety =
             |tag: &str| tag.split_once(['-', '_']).map(|parts| parts.1.to_lowercase().replace('_', "-"));
@@ -55,6 +61,14 @@ impl Languages {
             }
             _ => Ok(found.first().copied()),
         }
+    }
+
+    /// [`Self::find`] for both sides. Several fitting one side matter only if the other is there too.
+    pub(crate) fn find_both(&self, tags: &[impl AsRef<str>]) -> Result<Option<[usize; 2]>, String> {
+        Ok(match (self.find(0, tags), self.find(1, tags)) {
+            (Ok(None), _) | (_, Ok(None)) => None,
+            (source, target) => source?.zip(target?).map(Into::into),
+        })
     }
 
     /// The entry of a model's `codes` for the source (`side` 0) or the target (1), or else a message
