@@ -52,7 +52,7 @@ impl Progress {
             message += &format!(", {} left", HumanDuration(left));
         }
         if let Some(bytes) = expected_bytes {
-            message += &format!(", about {} on disk when done", HumanBytes(bytes));
+            message += &format!(", adding about {} on disk", HumanBytes(bytes));
         }
         if bar.is_hidden() && self.last_line.is_none_or(|last| last.elapsed() >= LOG_INTERVAL) {
             note(&message);

@@ -71,6 +71,9 @@ pub(super) fn find_header<T>(
 /// The text of a field that is quoted as a whole.
 pub(super) fn unquoted(field: &str) -> Option<String> {
     let inner = field.strip_prefix('"')?.strip_suffix('"')?;
+    if !inner.contains('"') {
+        return Some(inner.trim().into());
+    }
     (!inner.replace("\"\"", "").contains('"')).then(|| inner.replace("\"\"", "\"").trim().into())
 }
 
@@ -113,14 +116,14 @@ impl<'a, L: Iterator<Item = Result<String>>> Rows<'a, L> {
 
     /// The CSV reader only finds where each field ends, since it would drop marks that are text.
     fn quoted_fields(&mut self, mut record: String) -> Result<Vec<String>> {
-        let unclosed = Error::line(self.path, self.number)(UNCLOSED);
+        let unclosed = Error::line(self.path, self.number);
         let (mut fields, mut start, mut end) = (Vec::new(), 0, 0);
         record.push('\n');
         loop {
             if end == record.len() {
                 match self.next_line()?.filter(|_| end < MAX_RECORD_BYTES) {
                     Some(line) => record.extend([&line, "\n"]),
-                    None => return Err(unclosed),
+                    None => return Err(unclosed(UNCLOSED)),
                 }
             }
             let (result, read, _) = self.csv.read_field(&record.as_bytes()[end..], &mut [0; 256]);
@@ -129,7 +132,7 @@ impl<'a, L: Iterator<Item = Result<String>>> Rows<'a, L> {
                 let field = &record[std::mem::replace(&mut start, end)..end - 1];
                 fields.push(match unquoted(field.trim()) {
                     Some(text) => text,
-                    None if field.contains('\n') => return Err(unclosed),
+                    None if field.contains('\n') => return Err(unclosed(UNCLOSED)),
                     None => field.trim().into(),
                 });
                 if record_end {

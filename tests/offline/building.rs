@@ -108,7 +108,7 @@ fn a_killed_build_resumes_and_ends_with_the_same_shards() {
 
     let mut child = broken.command(&build).spawn().unwrap();
     let mut log = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-    assert!(log.any(|line| line.contains("left, about") && line.contains("on disk")));
+    assert!(log.any(|line| line.contains("left, adding about") && line.contains("on disk")));
     child.kill().unwrap();
     child.wait().unwrap();
     broken.fails("search src --memory memory", &["unfinished"]);

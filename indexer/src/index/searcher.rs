@@ -22,7 +22,7 @@ const RESCORE_ROUND: usize = 32;
 const LOOKAHEAD: usize = 4;
 /// A walk that last found one of the best k after s steps goes on for this × s more. A query that
 /// takes long to settle finds its last neighbours ever more rarely, so past `SETTLED` × k steps that share grows with s.
-const PATIENCE: f32 = 0.34;
+const PATIENCE: f32 = 0.37;
 const SETTLED: f32 = 4.0;
 /// Rescoring stops where a node's code would have to be wrong by this many standard deviations.
 const MARGIN: f64 = 2.7;

@@ -195,6 +195,7 @@ impl Collector {
 
 /// `text` trimmed and on one line.
 fn segment(text: &str) -> Result<String, String> {
-    let text = Vec::from_iter(text.split('\n').map(str::trim).filter(|line| !line.is_empty())).join(" ");
+    let lines = || Vec::from_iter(text.split('\n').map(str::trim).filter(|line| !line.is_empty()));
+    let text = if text.contains('\n') { lines().join(" ") } else { text.trim().into() };
     check_segment(&text).map(|()| text)
 }

@@ -161,7 +161,7 @@ impl Sides {
             (None, [Some(tag), None] | [None, Some(tag)]) => {
                 format!("it does not have {tag} and just one other language")
             }
-            (None, [None, None]) => "its names do not say which is the source and which the reference".into(),
+            (None, [None, None]) => "it is not clear which two of its columns or languages are meant".into(),
         }
     }
 }
