@@ -62,13 +62,11 @@ impl IndexBuilder {
 
     /// Adds all of an `index` of the same dimension and precision, bit for bit.
     pub(crate) fn add_all(&mut self, index: &Index) -> Result<()> {
+        if matches!(index.vectors, Vectors::Half(_)) != (self.precision == Precision::Fast) {
+            return Err(index.file.damaged("its precision is not the memory's"));
+        }
         for node in 0..index.node_count() as u32 {
-            let bytes = match (&index.vectors, self.precision) {
-                (Vectors::Half(all), Precision::Fast) => bytemuck::cast_slice(index.row(all, node)),
-                (Vectors::Single(all), Precision::Exact) => bytemuck::cast_slice(index.row(all, node)),
-                _ => return Err(index.file.damaged("its precision is not the memory's")),
-            };
-            self.add_stored(index.ids_of(node)?, bytes.into());
+            self.add_stored(index.ids_of(node)?, index.bytes_of(node).into());
         }
         Ok(())
     }
@@ -133,7 +131,7 @@ impl IndexBuilder {
         let mut codes = vec![0; nodes * code_bytes];
         (points.par_chunks(rank).zip(codes.par_chunks_mut(code_bytes)))
             .for_each(|(point, code)| quantizer.encode(point, code));
-        let graph = Graph::build(&points, rank).map_err(io::Error::other)?;
+        let graph = Graph::build(&points, rank, &codes, &quantizer.steps).map_err(io::Error::other)?;
 
         let shape = [Shape {
             dimension: dimension as u32,

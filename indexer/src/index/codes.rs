@@ -1,8 +1,7 @@
 //! Short codes: a vector's largest principal components, four bits each. A code fills whole cache
 //! lines, and its spare places give the largest components four bits more.
 
-use cbdt_kernels::{NIBBLE_BLOCK, dot_f16};
-use half::f16;
+use cbdt_kernels::NIBBLE_BLOCK;
 
 use crate::pca::principal_axes;
 
@@ -87,8 +86,7 @@ pub(super) struct CodedQuery {
 }
 
 impl CodedQuery {
-    pub fn new(query: &[f32], axes: &[f16], steps: &[f32]) -> Self {
-        let components: Vec<f32> = axes.chunks(query.len()).map(|axis| dot_f16(axis, query)).collect();
+    pub fn new(components: &[f32], steps: &[f32]) -> Self {
         let exact: Vec<f32> =
             components.iter().cycle().zip(steps).map(|(component, step)| component * step).collect();
         let unit = exact.iter().fold(f32::MIN_POSITIVE, |largest, weight| largest.max(weight.abs() / 127.0));

@@ -2,13 +2,17 @@
 //!
 //! hnsw_rs keeps a full node's *nearest* links, which crowds them into one direction, seals off
 //! tight clusters and leaves some nodes with no link to them. So each layer is pruned again, made
-//! two-way where there is room, and connected. A row's unused links point to its own node.
+//! two-way where there is room, and connected. The bottom layer then chooses its links once more, among
+//! the nodes that a walk on that draft meets: they reach into the clusters around a node, which spares
+//! hard queries many steps. A row's unused links point to its own node.
 
 use cbdt_kernels::squared_distance;
 use hnsw_rs::prelude::{Distance, Hnsw};
 use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::codes::CodedQuery;
+use super::walker::{LINE, Walker};
 use super::{DEGREE, ENTRY, UPPER_DEGREE, upper_layers};
 use crate::{Result, Workers};
 
@@ -17,23 +21,31 @@ const EF_CONSTRUCTION: usize = 100;
 const HNSW_LAYERS: usize = 8;
 /// Inserted one by one, so that the threads start from a connected graph.
 const FIRST_NODES: usize = 256;
-/// A link is dropped if a chosen neighbour is nearer to its target by this factor (on squared distances).
-const PRUNING: f32 = 1.1;
+/// The walk from each node takes this many steps, and offers it this many links.
+const SURVEY_STEPS: usize = 128;
+const SURVEY_OFFERS: usize = 256;
 /// Nodes this close in number are near in space, and are offered as links even if hnsw_rs missed them.
 const NUMBER_NEIGHBOURS: usize = 2;
 
-/// How many links a layer's nodes get.
-struct Widths {
-    /// hnsw_rs's M; it offers up to twice as many.
-    offered: usize,
-    /// A node chooses this many itself, and the rest of its row is for links back.
+/// hnsw_rs's M; it offers up to twice as many links. A wide offer in the upper layers means that every
+/// cluster, in the layer where it has few nodes, has links out.
+const BOTTOM_M: usize = 16;
+const UPPER_M: usize = 32;
+
+/// How a layer's nodes choose their links.
+struct Rule {
+    /// A link is dropped if a chosen neighbour is nearer to its target by this factor (on squared distances).
+    pruning: f32,
+    /// A node chooses from `least` to `own` links itself, and has the rest of `most` for links back.
+    least: usize,
     own: usize,
-    row: usize,
+    most: usize,
 }
 
-const BOTTOM: Widths = Widths { offered: 16, own: 24, row: DEGREE };
-/// A wide offer means that every cluster, in the layer where it has few nodes, has links out.
-const UPPER: Widths = Widths { offered: 32, own: 10, row: UPPER_DEGREE };
+const DRAFT: Rule = Rule { pruning: 1.1, least: 12, own: 24, most: DEGREE };
+/// A row and the unused link that ends it fill two cache lines.
+const BOTTOM: Rule = Rule { pruning: 1.05, least: 20, own: 24, most: 2 * LINE - 1 };
+const UPPER: Rule = Rule { pruning: 1.1, least: 5, own: 10, most: UPPER_DEGREE };
 
 pub(super) struct Graph {
     pub links: Vec<[u32; DEGREE]>,
@@ -81,27 +93,51 @@ impl<'a> Points<'a> {
 }
 
 impl Graph {
-    pub fn build(values: &[f32], rank: usize) -> Result<Self> {
-        let upper = upper_layers(values.len() / rank)
-            .map(|(stride, _)| layer(Points { values, rank, stride }, &UPPER));
-        let links = layer(Points { values, rank, stride: 1 }, &BOTTOM)?;
+    /// Links the nodes, given their `rank` components each, and the `codes` that `steps` made of those.
+    pub fn build(values: &[f32], rank: usize, codes: &[u8], steps: &[f32]) -> Result<Self> {
+        let points = Points { values, rank, stride: 1 };
+        let upper = upper_layers(points.count())
+            .map(|(stride, _)| hnsw_layer(Points { stride, ..points }, UPPER_M, &UPPER));
+        let links = refine(points, &hnsw_layer(points, BOTTOM_M, &DRAFT)?, codes, steps)?;
         Ok(Self { links, upper_links: upper.collect::<Result<Vec<_>>>()?.concat() })
     }
 }
 
-fn layer<const ROW: usize>(points: Points, widths: &Widths) -> Result<Vec<[u32; ROW]>> {
-    let mut links = repair(points, hnsw_links(points, widths)?, widths);
-    connect(points, &mut links, widths);
-    let row = |(node, links): (u32, &Vec<u32>)| {
-        std::array::from_fn(|at| links.get(at).unwrap_or(&node) * points.stride as u32)
-    };
-    Ok((0..).zip(&links).map(row).collect())
+fn hnsw_layer<const ROW: usize>(points: Points, m: usize, rule: &Rule) -> Result<Vec<[u32; ROW]>> {
+    let links = hnsw_links(points, m)?;
+    let incoming = reversed(&links);
+    let chosen = (0..links.len()).into_par_iter().map(|node| {
+        let by_number = node.saturating_sub(NUMBER_NEIGHBOURS) as u32
+            ..links.len().min(node + NUMBER_NEIGHBOURS + 1) as u32;
+        let offers = links[node].iter().chain(&incoming[node]).copied().chain(by_number);
+        choose(points, node as u32, offers, rule)
+    });
+    Ok(rows(points, chosen.collect(), rule))
+}
+
+fn refine(
+    points: Points,
+    draft: &[[u32; DEGREE]],
+    codes: &[u8],
+    steps: &[f32],
+) -> Result<Vec<[u32; DEGREE]>> {
+    let query = |node| CodedQuery::new(points.get(node), steps);
+    let chosen = (0..draft.len() as u32).into_par_iter().map_init(
+        || Walker::new(codes, draft, query(ENTRY)),
+        |walker, node| {
+            Workers::check()?;
+            walker.restart(query(node));
+            let met = walker.survey(node, SURVEY_STEPS, SURVEY_OFFERS).expect("the draft links only nodes");
+            Ok(choose(points, node, met.into_iter().chain(draft[node as usize]), &BOTTOM))
+        },
+    );
+    Ok(rows(points, chosen.collect::<Result<_>>()?, &BOTTOM))
 }
 
 /// The bottom layer of hnsw_rs's graph.
-fn hnsw_links(points: Points, widths: &Widths) -> Result<Vec<Vec<u32>>> {
+fn hnsw_links(points: Points, m: usize) -> Result<Vec<Vec<u32>>> {
     let count = points.count();
-    let hnsw = Hnsw::new(widths.offered, count, HNSW_LAYERS, EF_CONSTRUCTION, Euclidean);
+    let hnsw = Hnsw::new(m, count, HNSW_LAYERS, EF_CONSTRUCTION, Euclidean);
     // Nodes are numbered by locality, but HNSW needs them in random order.
     let mut shuffled: Vec<u32> = (0..count as u32).collect();
     shuffled.sort_by_cached_key(|node| xxh3_64(&node.to_le_bytes()));
@@ -133,47 +169,40 @@ fn reversed(links: &[Vec<u32>]) -> Vec<Vec<u32>> {
     incoming
 }
 
-/// Gives each node links in different directions, then links back to those that chose it.
-fn repair(points: Points, links: Vec<Vec<u32>>, widths: &Widths) -> Vec<Vec<u32>> {
-    let incoming = reversed(&links);
-    let neighbours = |node: usize| {
-        let by_number = node.saturating_sub(NUMBER_NEIGHBOURS) as u32
-            ..links.len().min(node + NUMBER_NEIGHBOURS + 1) as u32;
-        points.by_distance(node as u32, links[node].iter().chain(&incoming[node]).copied().chain(by_number))
+/// The nearest of `offers` that lie in different directions from `node`.
+fn choose(points: Points, node: u32, offers: impl Iterator<Item = u32>, rule: &Rule) -> Vec<u32> {
+    let (mut kept, mut pruned) = (Vec::with_capacity(rule.own), Vec::new());
+    for (distance, other) in points.by_distance(node, offers) {
+        if kept.len() == rule.own {
+            break;
+        }
+        let is_new_direction =
+            kept.iter().all(|&near| rule.pruning * points.distance(near, other) > distance);
+        if is_new_direction { &mut kept } else { &mut pruned }.push(other);
+    }
+    // One central neighbour can prune all others, and a node with few links is hard to find.
+    kept.extend(pruned.into_iter().take(rule.least.saturating_sub(kept.len())));
+    kept
+}
+
+/// Adds links back to the nodes' `chosen` ones, connects the layer, and lays it out.
+fn rows<const ROW: usize>(points: Points, mut chosen: Vec<Vec<u32>>, rule: &Rule) -> Vec<[u32; ROW]> {
+    let chosen_by = reversed(&chosen);
+    chosen.par_iter_mut().enumerate().for_each(|(node, links)| {
+        // Those with the fewest other ways in come first.
+        let mut back = points.by_distance(node as u32, chosen_by[node].iter().copied());
+        back.sort_by_key(|&(_, other)| chosen_by[other as usize].len());
+        for (_, other) in back {
+            if links.len() < rule.most && !links.contains(&other) {
+                links.push(other);
+            }
+        }
+    });
+    connect(points, &mut chosen, rule.most);
+    let row = |(node, links): (u32, &Vec<u32>)| {
+        std::array::from_fn(|at| links.get(at).unwrap_or(&node) * points.stride as u32)
     };
-    let diverse: Vec<Vec<u32>> = (0..links.len())
-        .into_par_iter()
-        .map(|node| {
-            let (mut kept, mut pruned) = (Vec::new(), Vec::new());
-            for (distance, other) in neighbours(node) {
-                let is_new_direction = |&near: &u32| PRUNING * points.distance(near, other) > distance;
-                let list = if kept.len() < widths.own && kept.iter().all(is_new_direction) {
-                    &mut kept
-                } else {
-                    &mut pruned
-                };
-                list.push(other);
-            }
-            // One central neighbour can prune all others, and a node with few links is hard to find.
-            kept.extend(pruned.into_iter().take((widths.own / 2).saturating_sub(kept.len())));
-            kept
-        })
-        .collect();
-    let chosen_by = reversed(&diverse);
-    (diverse.par_iter().enumerate())
-        .map(|(node, kept)| {
-            // Those with the fewest other ways in come first.
-            let mut back = points.by_distance(node as u32, chosen_by[node].iter().copied());
-            back.sort_by_key(|&(_, other)| chosen_by[other as usize].len());
-            let mut kept = kept.clone();
-            for (_, other) in back {
-                if kept.len() < widths.row && !kept.contains(&other) {
-                    kept.push(other);
-                }
-            }
-            kept
-        })
-        .collect()
+    (0..).zip(&chosen).map(row).collect()
 }
 
 /// Marks all that `start` leads to.
@@ -187,7 +216,7 @@ pub(super) fn mark_reachable(start: u32, links: &[impl AsRef<[u32]>], reached: &
 }
 
 /// Makes every node reachable from the entry.
-fn connect(points: Points, links: &mut [Vec<u32>], widths: &Widths) {
+fn connect(points: Points, links: &mut [Vec<u32>], most: usize) {
     let mut reached = vec![false; links.len()];
     mark_reachable(ENTRY, links, &mut reached);
     for node in 0..links.len() as u32 {
@@ -198,10 +227,10 @@ fn connect(points: Points, links: &mut [Vec<u32>], widths: &Widths) {
         let nearby = links[node as usize].iter().copied().chain(node.saturating_sub(64)..node);
         let host = points.by_distance(node, nearby.filter(|&other| reached[other as usize]))[0].1 as usize;
         // A full host hands its last link to the newcomer, so what it led to stays reachable.
-        if links[host].len() == widths.row {
-            let displaced = links[host].swap_remove(widths.row - 1);
+        if links[host].len() == most {
+            let displaced = links[host].swap_remove(most - 1);
             links[node as usize].retain(|&other| other != displaced);
-            links[node as usize].truncate(widths.row - 1);
+            links[node as usize].truncate(most - 1);
             links[node as usize].push(displaced);
         }
         links[host].push(node);

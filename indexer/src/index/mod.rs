@@ -11,6 +11,7 @@ mod order;
 mod ranking;
 mod search;
 mod searcher;
+mod walker;
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -30,7 +31,7 @@ pub const MAX_DIMENSION: usize = 4096;
 /// Ids stay below this.
 pub(crate) const MAX_IDS: usize = 1 << 31;
 
-/// Links per node in the graph's bottom layer, and in each upper one.
+/// Places for links per node in the graph's bottom layer, and in each upper one.
 const DEGREE: usize = 64;
 const UPPER_DEGREE: usize = 16;
 
@@ -163,10 +164,11 @@ impl Index {
         }
     }
 
-    fn prefetch_vector(&self, node: u32) {
+    /// A node's vector as it is stored.
+    fn bytes_of(&self, node: u32) -> &[u8] {
         match &self.vectors {
-            Vectors::Half(vectors) => cbdt_kernels::prefetch(self.row(vectors, node)),
-            Vectors::Single(vectors) => cbdt_kernels::prefetch(self.row(vectors, node)),
+            Vectors::Half(vectors) => bytemuck::cast_slice(self.row(vectors, node)),
+            Vectors::Single(vectors) => bytemuck::cast_slice(self.row(vectors, node)),
         }
     }
 }

@@ -3,8 +3,8 @@
 use cbdt_kernels::prefetch;
 use rayon::prelude::*;
 
-use super::codes::CodedQuery;
 use super::searcher::{Scored, Searcher, kth_best};
+use super::walker::StrayLink;
 use super::{Index, unit_vector};
 use crate::{Precision, Result, Workers};
 
@@ -106,9 +106,9 @@ impl Index {
         }
         let (how, wanted) = (if how == Search::Auto { self.best_search(k) } else { how }, k.max(MIN_K));
         let search = |query: &Vec<f32>| {
-            let coded = CodedQuery::new(query, self.file.get(&self.axes), self.file.get(&self.steps));
-            let mut searcher = Searcher::new(self, &coded);
-            if how == Search::Scan || !searcher.walk(wanted)? {
+            let mut searcher = Searcher::new(self, query);
+            let stray = |StrayLink| self.file.damaged("a link leads outside the graph");
+            if how == Search::Scan || !searcher.walk(wanted).map_err(stray)? {
                 searcher.scan();
             }
             self.best_ids(searcher.rescore(query, wanted), k)
