@@ -15,6 +15,10 @@ use hnsw_rs::prelude::{AnnT, Distance, Hnsw, HnswIo};
 use rayon::prelude::*;
 use serde_json::json;
 
+/// That of the command and the Python package.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Parser)]
 enum Task {
     /// Nothing: what `cargo bench` runs
@@ -159,12 +163,13 @@ fn main() -> Result<()> {
         }
         Task::Pairwise { texts } => {
             let texts = TextFile::open(Some(&texts))?.read()?;
-            let mut scores = vec![0.0; texts.len().pow(2)];
-            let mut run =
-                || timed(|| Metric::Chrf.pairwise_into(&texts, &texts, scores.chunks_mut(texts.len())));
-            // The first run pays for the pages, as only the first of Python's does.
-            run().0?;
-            println!("{}", run().1);
+            // As in Python, the time includes getting the result's pages.
+            let (scores, seconds) = timed(|| {
+                let mut scores = vec![0.0; texts.len().pow(2)];
+                Metric::Chrf.pairwise_into(&texts, &texts, scores.chunks_mut(texts.len())).map(|()| scores)
+            });
+            scores?;
+            println!("{seconds}");
         }
         Task::Scores { candidates, hypotheses, rewards } => scores(&candidates, &hypotheses, &rewards)?,
     }
