@@ -22,6 +22,8 @@ use crate::{Error, Result};
 
 const _: () = assert!(cfg!(target_endian = "little"), "the format is little-endian");
 
+#[cfg(unix)]
+const PAGE: usize = 4096;
 const MAGIC: [u8; 8] = *b"CBDTMMAP";
 /// Readers need only 64. With more, a code or a row of links straddles fewer pages and pairs of lines.
 const ALIGNMENT: usize = 256;
@@ -107,7 +109,19 @@ pub(crate) struct Section<T> {
     values: PhantomData<T>,
 }
 
-/// A mapped file. Opening it reads only the header.
+fn map(path: &Path) -> Result<Mmap> {
+    if path.is_dir() {
+        return Err(Error::io(path)(io::ErrorKind::IsADirectory.into()));
+    }
+    let file = File::open(path).map_err(Error::io(path))?;
+    #[allow(unsafe_code)]
+    // SAFETY: the file must not change while it is mapped. This crate writes each file once
+    // and replaces files only by renaming, which leaves existing mappings as they were.
+    unsafe { Mmap::map(&file) }.map_err(Error::io(path))
+}
+
+/// A mapped file. Opening it reads only the header. Advice to the system changes only speed, so a
+/// refusal of it is ignored.
 pub(crate) struct Container {
     map: Mmap,
     entries: Vec<Entry>,
@@ -117,15 +131,19 @@ pub(crate) struct Container {
 impl Container {
     /// Refuses a file of another `owner`, if one is given.
     pub fn open(path: &Path, owner: Option<u64>) -> Result<Self> {
-        if path.is_dir() {
-            return Err(Error::io(path)(io::ErrorKind::IsADirectory.into()));
-        }
-        let file = File::open(path).map_err(Error::io(path))?;
-        #[allow(unsafe_code)]
-        // SAFETY: the file must not change while it is mapped. This crate writes each file once
-        // and replaces files only by renaming, which leaves existing mappings as they were.
-        let map = unsafe { Mmap::map(&file) }.map_err(Error::io(path))?;
+        Self::checked(map(path)?, path, owner)
+    }
 
+    /// [`Self::open`] for a file of which only a few rows are read: nothing is read ahead, not even
+    /// from the header.
+    pub fn open_for_rows(path: &Path, owner: u64) -> Result<Self> {
+        let map = map(path)?;
+        #[cfg(unix)]
+        let _ = map.advise(memmap2::Advice::Random);
+        Self::checked(map, path, Some(owner))
+    }
+
+    fn checked(map: Mmap, path: &Path, owner: Option<u64>) -> Result<Self> {
         let damaged = |problem: &str| Error::damaged(path, problem);
         let bytes = |range: Range<usize>| map.get(range).ok_or_else(|| damaged("it ends within its header"));
         let header: Header = bytemuck::pod_read_unaligned(bytes(0..size_of::<Header>())?);
@@ -184,9 +202,17 @@ impl Container {
 
     /// Turns off read-ahead, so that reading a few rows of `section` loads only those.
     pub fn expect_random_access<T>(&self, section: &Section<T>) {
-        // The advice changes only speed, so a refusal does not matter.
         #[cfg(unix)]
         let _ = self.map.advise_range(memmap2::Advice::Random, section.bytes.start, section.bytes.len());
+    }
+
+    /// Starts to read `values`, a part of this file, in one request instead of one for each page.
+    pub fn expect_use_of<T>(&self, values: &[T]) {
+        #[cfg(unix)]
+        if size_of_val(values) > PAGE {
+            let start = values.as_ptr().addr() - self.map.as_ptr().addr();
+            let _ = self.map.advise_range(memmap2::Advice::WillNeed, start, size_of_val(values));
+        }
     }
 
     /// Asks for huge pages, which make scattered reads of a much-used `section` far cheaper.

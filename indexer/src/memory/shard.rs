@@ -40,14 +40,13 @@ pub(super) struct Shard {
 
 fn open_file(memory: &Memory, segment: &Segment, first_id: u32, kind: &str) -> Result<Container> {
     let name = shard_file(first_id, kind);
-    Container::open(&memory.folder.join(&name), Some(segment.owner(&name)))
+    Container::open_for_rows(&memory.folder.join(&name), segment.owner(&name))
 }
 
 impl Shard {
     pub fn open(memory: &Memory, segment: &Segment, ids: Range<u32>) -> Result<Self> {
         let file = open_file(memory, segment, ids.start, "cases")?;
         let (counts, texts) = (file.section("counts")?, file.section("texts")?);
-        file.expect_random_access(&texts);
         Ok(Self {
             starts: file.matrix("starts", ids.len() + 1, 1)?,
             text_starts: file.matrix("text_starts", 2 * ids.len() + file.get(&counts).len() + 1, 1)?,
@@ -136,10 +135,10 @@ impl<'a> Case<'a> {
         let column = cached(cell, || {
             let file = open_file(self.memory, &shard.segment, shard.ids.start, kind)?;
             let values = file.matrix(section, shard.file.get(&shard.counts).len(), width)?;
-            file.expect_random_access(&values);
             Ok(Column { file, values })
         })?;
-        column.file.slice(&column.values, self.hypotheses.start * width..self.hypotheses.end * width)
+        let range = self.hypotheses.start * width..self.hypotheses.end * width;
+        column.file.slice(&column.values, range).inspect(|values| column.file.expect_use_of(values))
     }
 
     fn text(&self, number: usize) -> Result<&'a str> {
