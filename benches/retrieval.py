@@ -64,7 +64,7 @@ def sized(real: Vectors, size: int) -> Vectors:
 def build(engine: str, vectors: Path, folder: Path, minutes: float) -> Result | None:
     """Builds the index once. The allowance is CPU time, so a busy machine does not shorten it."""
     record = folder.with_suffix(".json")
-    ours = (ROOT / f"indexer/src/index/{name}.rs" for name in ("build", "codes", "graph", "order", "walker"))
+    ours = (ROOT / f"indexer/src/index/{name}.rs" for name in ("build", "codes", "graph", "order", "ranking", "walker"))
     builder = hashlib.sha256(b"".join(map(Path.read_bytes, ours))).hexdigest() if engine == "cbdt" else None
     known: Result = json.loads(record.read_text()) if record.exists() else {}
     is_current = bool(known) and known.get("builder") == builder

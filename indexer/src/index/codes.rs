@@ -47,20 +47,20 @@ impl Quantizer {
         }
         let (count, places) =
             ((points.len() / components) as f64, components.next_multiple_of(2 * NIBBLE_BLOCK));
-        let step = |place: usize| {
-            let (mean, square) = (sums[place % components] / count, squares[place % components] / count);
-            let deviation = (square - mean * mean).max(0.0).sqrt() as f32;
-            match place / components {
-                0 if place + components < places => COARSE_STEP * deviation,
-                0 => STEP * deviation,
-                1 => COARSE_STEP / 16.0 * deviation,
-                _ => 0.0,
-            }
+        let means: Vec<f32> = sums.iter().map(|sum| (sum / count) as f32).collect();
+        let step = |component: usize| {
+            let variance = squares[component] / count - (sums[component] / count).powi(2);
+            variance.max(0.0).sqrt() as f32 * if component + components < places { COARSE_STEP } else { STEP }
         };
-        Self {
-            means: sums.iter().map(|sum| (sum / count) as f32).collect(),
-            steps: (0..places).map(step).collect(),
-        }
+        let mut steps: Vec<f32> = (0..components).map(step).collect();
+        // The vector farthest along the mean is near every query, so the first levels must reach it.
+        let along_mean =
+            points.iter().step_by(components).map(|first| (first - means[0]) * means[0].signum());
+        steps[0] = steps[0].max(along_mean.fold(0.0, f32::max) / (MIDDLE + 0.5));
+        let finer: Vec<f32> = steps.iter().map(|step| step / 16.0).collect();
+        steps.extend(finer);
+        steps.resize(places, 0.0);
+        Self { means, steps }
     }
 
     pub fn encode(&self, point: &[f32], code: &mut [u8]) {
@@ -83,6 +83,8 @@ pub(super) struct CodedQuery {
     /// About the mean and standard deviation of the products with all nodes.
     pub mean: f32,
     pub deviation: f32,
+    /// The standard deviation of the error that rounding to levels makes in a similarity.
+    pub rounding: f32,
 }
 
 impl CodedQuery {
@@ -93,6 +95,14 @@ impl CodedQuery {
         let weights: Vec<i8> = exact.iter().map(|weight| (weight / unit).round() as i8).collect();
         let sum: i32 = weights.iter().map(|&weight| i32::from(weight)).sum();
         let squares: i32 = weights.iter().map(|&weight| i32::from(weight).pow(2)).sum();
-        Self { weights, unit, mean: MIDDLE * sum as f32, deviation: (squares.max(1) as f32).sqrt() / STEP }
+        let is_finest = |place: &usize| steps.get(place + components.len()).is_none_or(|&finer| finer == 0.0);
+        let finest: f32 = (0..exact.len()).filter(is_finest).map(|place| exact[place].powi(2)).sum();
+        Self {
+            weights,
+            unit,
+            mean: MIDDLE * sum as f32,
+            deviation: (squares.max(1) as f32).sqrt() / STEP,
+            rounding: (finest / 12.0).sqrt(),
+        }
     }
 }

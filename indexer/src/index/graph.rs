@@ -3,7 +3,7 @@
 //! hnsw_rs keeps a full node's *nearest* links, which crowds them into one direction, seals off
 //! tight clusters and leaves some nodes with no link to them. So each layer is pruned again, made
 //! two-way where there is room, and connected. The bottom layer then chooses its links once more, among
-//! the nodes that a walk on that draft meets: they reach into the clusters around a node, which spares
+//! the nodes that a walk on that draft meets. Such links reach the clusters around a node, which spares
 //! hard queries many steps. A row's unused links point to its own node.
 
 use cbdt_kernels::squared_distance;
@@ -12,7 +12,7 @@ use rayon::prelude::*;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::codes::CodedQuery;
-use super::walker::{LINE, Walker};
+use super::walker::{QUICK_PLACES, Walker};
 use super::{DEGREE, ENTRY, UPPER_DEGREE, upper_layers};
 use crate::{Result, Workers};
 
@@ -21,7 +21,7 @@ const EF_CONSTRUCTION: usize = 100;
 const HNSW_LAYERS: usize = 8;
 /// Inserted one by one, so that the threads start from a connected graph.
 const FIRST_NODES: usize = 256;
-/// The walk from each node takes this many steps, and offers it this many links.
+/// The walk from each node takes about this many steps, and offers it this many nodes.
 const SURVEY_STEPS: usize = 128;
 const SURVEY_OFFERS: usize = 256;
 /// Nodes this close in number are near in space, and are offered as links even if hnsw_rs missed them.
@@ -43,8 +43,8 @@ struct Rule {
 }
 
 const DRAFT: Rule = Rule { pruning: 1.1, least: 12, own: 24, most: DEGREE };
-/// A row and the unused link that ends it fill two cache lines.
-const BOTTOM: Rule = Rule { pruning: 1.05, least: 20, own: 24, most: 2 * LINE - 1 };
+/// The format has room for more links, but they cost a walk more than they find.
+const BOTTOM: Rule = Rule { pruning: 1.05, least: 20, own: 24, most: QUICK_PLACES - 1 };
 const UPPER: Rule = Rule { pruning: 1.1, least: 5, own: 10, most: UPPER_DEGREE };
 
 pub(super) struct Graph {
@@ -126,7 +126,8 @@ fn refine(
         || Walker::new(codes, draft, query(ENTRY)),
         |walker, node| {
             Workers::check()?;
-            walker.restart(query(node));
+            walker.query = query(node);
+            walker.forget();
             let met = walker.survey(node, SURVEY_STEPS, SURVEY_OFFERS).expect("the draft links only nodes");
             Ok(choose(points, node, met.into_iter().chain(draft[node as usize]), &BOTTOM))
         },

@@ -1,6 +1,5 @@
 //! Checks that an index is whole and finds what it should.
 
-use foldhash::HashSet;
 use rayon::prelude::*;
 use serde::Serialize;
 
@@ -10,6 +9,8 @@ use crate::Result;
 
 const RECALL_QUERIES: usize = 100;
 const RECALL_K: usize = 256;
+/// Results this close in similarity are as good as each other.
+const TIE: f32 = 1e-6;
 /// A search aims above 0.99. A sample below this shows a broken index, not chance.
 const LOWEST_RECALL: f64 = 0.97;
 
@@ -57,11 +58,10 @@ impl Index {
 
     fn recall(&self, node: u32) -> Result<f64> {
         let query = self.vector(node);
-        let found: HashSet<u32> =
-            self.search(&query, RECALL_K, Search::Auto)?.iter().map(|found| found.id).collect();
+        let found = self.search(&query, RECALL_K, Search::Auto)?;
         let truth = self.search(&query, RECALL_K, Search::Exhaustive)?;
-        Ok(truth.iter().filter(|true_one| found.contains(&true_one.id)).count() as f64
-            / truth.len().max(1) as f64)
+        let bar = truth.last().map_or(f32::MIN, |last| last.similarity - TIE);
+        Ok(found.iter().filter(|found| found.similarity >= bar).count() as f64 / truth.len().max(1) as f64)
     }
 
     fn graph_health(&self) -> Result<GraphHealth> {

@@ -35,7 +35,7 @@ pub(crate) const MAX_IDS: usize = 1 << 31;
 const DEGREE: usize = 64;
 const UPPER_DEGREE: usize = 16;
 
-/// The node that every layer has, and that a walk starts from.
+/// The node that every layer has, and from which all others can be reached.
 const ENTRY: u32 = 0;
 
 /// Each upper layer's stride and number of nodes, lowest layer first. A layer has every 16th node of

@@ -96,6 +96,12 @@ impl Ranking {
         }
     }
 
+    /// After a `take`, no entry left has a higher product. That one's product is no such bound: a bucket has no order.
+    pub fn ceiling(&self) -> f64 {
+        let end = (((self.top as i64 + 1) << 16) - self.shift) as f64 / self.factor as f64;
+        if self.top == BUCKETS - 1 { f64::INFINITY } else { end }
+    }
+
     /// Returns taken entries to their buckets.
     pub fn put_back(&mut self, entries: &[u32]) {
         entries.iter().for_each(|&entry| self.insert(entry, self.products[entry as usize]));

@@ -12,6 +12,8 @@ use crate::{Precision, Result, Workers};
 const MIN_K: usize = 128;
 /// The walk beats the scan above this many nodes per neighbour asked for.
 const WALK_NODES_PER_K: usize = 80;
+/// If rescoring needs this many times the codes that a walk looked for, the walk is done again for all of them.
+const DOUBT: usize = 4;
 /// An exhaustive search reads each vector once for this many queries, and raises their bars after this many nodes.
 const EXHAUSTIVE_QUERIES: usize = 8;
 const EXHAUSTIVE_NODES: usize = 1 << 14;
@@ -105,15 +107,26 @@ impl Index {
                 .collect();
         }
         let (how, wanted) = (if how == Search::Auto { self.best_search(k) } else { how }, k.max(MIN_K));
-        let search = |query: &Vec<f32>| {
+        let search = |query: &Vec<f32>| self.best_ids(self.approximate(query, wanted, how)?, k);
+        queries.iter().map(search).collect()
+    }
+
+    /// The best `k` nodes that a walk or a scan finds, and some others.
+    fn approximate(&self, query: &[f32], k: usize, how: Search) -> Result<Vec<Scored>> {
+        let stray = |StrayLink| self.file.damaged("a link leads outside the graph");
+        let mut breadth = k;
+        loop {
             let mut searcher = Searcher::new(self, query);
-            let stray = |StrayLink| self.file.damaged("a link leads outside the graph");
-            if how == Search::Scan || !searcher.walk(wanted).map_err(stray)? {
+            let walked = how == Search::Walk && searcher.walk(breadth).map_err(stray)?;
+            if !walked {
                 searcher.scan();
             }
-            self.best_ids(searcher.rescore(query, wanted), k)
-        };
-        queries.iter().map(search).collect()
+            let scored = searcher.rescore(query, k);
+            if !walked || scored.len() <= DOUBT * breadth {
+                return Ok(scored);
+            }
+            breadth = scored.len();
+        }
     }
 
     /// For each query its best `k` nodes, and some others.

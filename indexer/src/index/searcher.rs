@@ -3,7 +3,6 @@
 use cbdt_kernels::{dot_f16, nibble_products, prefetch};
 
 use super::codes::CodedQuery;
-use super::ranking::Ranking;
 use super::walker::{EXPANSIONS, StrayLink, Walker};
 use super::{Index, upper_layers};
 
@@ -48,7 +47,7 @@ impl<'a> Searcher<'a> {
 
     /// Ranks every node, forgetting those met so far.
     pub fn scan(&mut self) {
-        self.walker.ranking = Ranking::new(&self.walker.query);
+        self.walker.forget();
         self.walker.ranking.nodes.extend(0..self.index.shape.nodes);
         self.walker.rank_queued();
     }
@@ -126,31 +125,31 @@ impl<'a> Searcher<'a> {
     /// Computes true similarities, best code first. It learns the codes' error for this query as
     /// it goes, and stops where a node would need an unlikely error to reach the best `k`.
     pub fn rescore(mut self, query: &[f32], k: usize) -> Vec<Scored> {
-        let mut scored = Vec::with_capacity(4 * k);
+        let (mut scored, unit) = (Vec::with_capacity(4 * k), f64::from(self.walker.query.unit));
         let (mut errors, mut squares, mut round) = (0.0, 0.0, Vec::with_capacity(k + RESCORE_ROUND));
         loop {
             let size = RESCORE_ROUND.max(scored.len() / 8) + if scored.is_empty() { k } else { 0 };
             round.clear();
             round.extend(std::iter::from_fn(|| self.walker.ranking.take()).take(size));
-            let (node, mut estimate) = (|entry: u32| self.walker.ranking.nodes[entry as usize], 0.0);
-            // Touching each vector's page first lets the CPU translate many addresses at once.
+            let node = |entry: u32| self.walker.ranking.nodes[entry as usize];
+            // Asking for each vector's first bytes lets the CPU translate many addresses at once.
             round.iter().for_each(|&entry| prefetch(&self.index.bytes_of(node(entry))[..1]));
             let load = |&entry: &u32| prefetch(self.index.bytes_of(node(entry)));
             round.iter().take(LOOKAHEAD).for_each(load);
             for (place, &entry) in round.iter().enumerate() {
                 round.get(place + LOOKAHEAD).map(load);
                 let similarity = self.index.similarity(node(entry), query);
-                estimate = f64::from(self.walker.ranking.products[entry as usize])
-                    * f64::from(self.walker.query.unit);
+                let estimate = f64::from(self.walker.ranking.products[entry as usize]) * unit;
                 errors += f64::from(similarity) - estimate;
                 squares += (f64::from(similarity) - estimate).powi(2);
                 scored.push((similarity, node(entry)));
             }
             let mean = errors / scored.len() as f64;
-            let deviation = (squares / scored.len() as f64 - mean * mean).max(0.0).sqrt();
-            if round.len() < size
-                || estimate + mean + MARGIN * deviation < f64::from(kth_best(&mut scored, k))
-            {
+            // Near repeats share a code and its error, which hides how wrong the next code can be.
+            let least = f64::from(self.walker.query.rounding).powi(2);
+            let deviation = (squares / scored.len() as f64 - mean * mean).max(least).sqrt();
+            let reach = self.walker.ranking.ceiling() * unit + mean + MARGIN * deviation;
+            if round.len() < size || reach < f64::from(kth_best(&mut scored, k)) {
                 return scored;
             }
         }

@@ -9,7 +9,9 @@ use super::ranking::Ranking;
 /// Nodes whose links are followed together, so that their cache misses overlap.
 pub(super) const EXPANSIONS: usize = 8;
 /// Links per cache line.
-pub(super) const LINE: usize = 16;
+const LINE: usize = 16;
+/// The places of a row that are loaded ahead. A row whose links end before those do is the fastest to follow.
+pub(super) const QUICK_PLACES: usize = 2 * LINE;
 
 /// A link leads outside the graph.
 #[derive(Debug)]
@@ -30,10 +32,10 @@ impl<'a> Walker<'a> {
         Self { codes, links, met: vec![0; links.len().div_ceil(64)], ranking: Ranking::new(&query), query }
     }
 
-    /// Forgets the nodes met, in a time that does not grow with the graph.
-    pub fn restart(&mut self, query: CodedQuery) {
+    /// Forgets the nodes met, in a time that does not grow with the graph: all are in the ranking.
+    pub fn forget(&mut self) {
         self.ranking.nodes.iter().for_each(|&node| self.met[node as usize / 64] = 0);
-        (self.ranking, self.query) = (Ranking::new(&query), query);
+        self.ranking = Ranking::new(&self.query);
     }
 
     /// Queues a node that has not been met.
@@ -75,7 +77,7 @@ impl<'a> Walker<'a> {
         expanded.extend(std::iter::from_fn(|| self.ranking.take()).take(EXPANSIONS));
         let goes_on = expanded.len() > before || self.ranking.nodes.len() > self.ranking.products.len();
         for &entry in &expanded[before..] {
-            prefetch(&self.links[self.ranking.nodes[entry as usize] as usize][..2 * LINE]);
+            prefetch(&self.links[self.ranking.nodes[entry as usize] as usize][..QUICK_PLACES]);
         }
         self.rank_queued();
         for &entry in &expanded[before..] {

@@ -19,6 +19,14 @@ fn ids(index: &Index, query: &[f32], k: usize, how: Search) -> Vec<u32> {
     index.search(query, k, how).unwrap().iter().map(|found| found.id).collect()
 }
 
+fn recall(index: &Index, queries: &[Vec<f32>], k: usize, how: Search) -> f64 {
+    let hits = queries.iter().map(|query| {
+        let truth = ids(index, query, k, Search::Exhaustive);
+        ids(index, query, k, how).iter().filter(|id| truth.contains(id)).count()
+    });
+    hits.sum::<usize>() as f64 / (k * queries.len()) as f64
+}
+
 /// Clusters of low rank, far-apart clusters, and noise with no structure at all.
 #[test]
 fn recall_holds_untuned_on_any_data_and_every_vector_is_found() {
@@ -35,11 +43,7 @@ fn recall_holds_untuned_on_any_data_and_every_vector_is_found() {
         let foreign: Vec<_> = (60_000..60_040).map(|seed| noise(seed, dimension, 1.0)).collect();
         for (kind, queries) in [("alike", &alike), ("foreign", &foreign)] {
             for (k, how) in [(256, Search::Walk), (256, Search::Scan), (10, Search::Auto)] {
-                let hits = queries.iter().map(|query| {
-                    let truth = ids(&index, query, k, Search::Exhaustive);
-                    ids(&index, query, k, how).iter().filter(|id| truth.contains(id)).count()
-                });
-                let recall = hits.sum::<usize>() as f64 / (k * queries.len()) as f64;
+                let recall = recall(&index, queries, k, how);
                 assert!(
                     recall >= 0.99,
                     "{recall} with {clusters} clusters, {kind} queries, k = {k}, {how:?}"
@@ -50,6 +54,38 @@ fn recall_holds_untuned_on_any_data_and_every_vector_is_found() {
         assert!(own.iter().map(|found| found[0].id).eq(0..12_000), "{clusters} clusters");
         assert_eq!(own[5], index.search(&vectors[5], 1, Search::Auto).unwrap());
     }
+}
+
+/// Thousands of near repeats share a few codes, which say nothing of their order.
+#[test]
+fn recall_holds_within_tight_clumps() {
+    for spread in [0.3, 0.1, 0.02] {
+        let clumped = (0..12_000).map(|seed| near(seed % 4, 20_000 + seed, spread, 16, 1.0));
+        let vectors: Vec<_> = clumped.chain((40_000..52_000).map(|seed| noise(seed, 16, 1.0))).collect();
+        let (index, _folder) = index_of(&vectors, Precision::Exact);
+        for how in [Search::Walk, Search::Scan] {
+            let recall = recall(&index, &vectors[..40], 256, how);
+            assert!(recall >= 0.99, "{recall} with a spread of {spread}, {how:?}");
+        }
+    }
+}
+
+/// It lies many standard deviations out along the first axis.
+#[test]
+fn a_vector_at_the_centre_of_all_is_found() {
+    let vectors: Vec<_> =
+        (0..6_000).map(|seed| near(0, 100 + seed, 0.5 * seed.min(1) as f32, 128, 1.0)).collect();
+    let (index, _folder) = index_of(&vectors, Precision::Fast);
+    for query in &vectors[1..40] {
+        assert!(ids(&index, query, 10, Search::Exhaustive).contains(&0));
+        assert!(ids(&index, query, 10, Search::Auto).contains(&0));
+    }
+}
+
+#[test]
+fn vectors_that_differ_only_by_rounding_pass_verification() {
+    let vectors: Vec<_> = (0..600).map(|seed| near(0, 100 + seed, 1e-7, 40, 1.0)).collect();
+    assert_eq!(index_of(&vectors, Precision::Exact).0.verify().unwrap().recall, 1.0);
 }
 
 proptest! {
