@@ -163,6 +163,7 @@ def test_ctrl_c_stops_work_that_runs_without_the_gil(tmp_path, job):
     """The signal comes from a thread, which can only run if the GIL is free. Left alone, each job takes minutes."""
     vectors = np.random.default_rng(0).normal(size=(400_000, 32))
     translator, sources = cbdt.Translator(generator=GENERATOR), [f"layer {number}" for number in range(20_000)]
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell starts background jobs with it ignored.
     threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
         cbdt.Index.build(tmp_path / "index", vectors) if job == "index" else translator.translate(sources)
