@@ -79,9 +79,14 @@ impl Ranking {
         self.top = self.top.max(bucket);
     }
 
-    /// Takes one of the best entries left.
+    /// Takes `count` of the best entries left, or all if there are fewer.
     #[inline]
-    pub fn take(&mut self) -> Option<u32> {
+    pub fn take(&mut self, count: usize) -> impl Iterator<Item = u32> {
+        std::iter::from_fn(|| self.take_one()).take(count)
+    }
+
+    #[inline]
+    fn take_one(&mut self) -> Option<u32> {
         loop {
             let lowest = self.bucket(self.floor).min(self.top);
             if let Some(above) = self.heads[lowest..=self.top].iter().rposition(|&head| head != NONE) {
@@ -96,7 +101,7 @@ impl Ranking {
         }
     }
 
-    /// After a `take`, no entry left has a higher product. That one's product is no such bound: a bucket has no order.
+    /// After a `take`, no entry left has a higher product. The last one's product is no such bound: a bucket has no order.
     pub fn ceiling(&self) -> f64 {
         let end = (((self.top as i64 + 1) << 16) - self.shift) as f64 / self.factor as f64;
         if self.top == BUCKETS - 1 { f64::INFINITY } else { end }

@@ -67,7 +67,7 @@ impl<'a> Searcher<'a> {
             let mut expanded = Vec::new();
             for _ in 0..UPPER_TURNS {
                 let before = expanded.len();
-                expanded.extend(std::iter::from_fn(|| self.walker.ranking.take()).take(EXPANSIONS));
+                expanded.extend(self.walker.ranking.take(EXPANSIONS));
                 let rows = expanded[before..]
                     .iter()
                     .map(|&entry| self.walker.ranking.nodes[entry as usize] as usize / stride);
@@ -130,7 +130,7 @@ impl<'a> Searcher<'a> {
         loop {
             let size = RESCORE_ROUND.max(scored.len() / 8) + if scored.is_empty() { k } else { 0 };
             round.clear();
-            round.extend(std::iter::from_fn(|| self.walker.ranking.take()).take(size));
+            round.extend(self.walker.ranking.take(size));
             let node = |entry: u32| self.walker.ranking.nodes[entry as usize];
             // Asking for each vector's first bytes lets the CPU translate many addresses at once.
             round.iter().for_each(|&entry| prefetch(&self.index.bytes_of(node(entry))[..1]));

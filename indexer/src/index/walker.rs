@@ -74,7 +74,7 @@ impl<'a> Walker<'a> {
     /// adds their entries to `expanded`. Returns false if there is nowhere left to go.
     pub fn expand(&mut self, expanded: &mut Vec<u32>) -> Result<bool, StrayLink> {
         let before = expanded.len();
-        expanded.extend(std::iter::from_fn(|| self.ranking.take()).take(EXPANSIONS));
+        expanded.extend(self.ranking.take(EXPANSIONS));
         let goes_on = expanded.len() > before || self.ranking.nodes.len() > self.ranking.products.len();
         for &entry in &expanded[before..] {
             prefetch(&self.links[self.ranking.nodes[entry as usize] as usize][..QUICK_PLACES]);
@@ -97,7 +97,7 @@ impl<'a> Walker<'a> {
         while expanded.len() < steps && self.expand(&mut expanded)? {}
         self.rank_queued();
         self.ranking.put_back(&expanded);
-        let best = std::iter::from_fn(|| self.ranking.take().map(|entry| self.ranking.nodes[entry as usize]));
-        Ok(best.take(count).collect())
+        let best: Vec<u32> = self.ranking.take(count).collect();
+        Ok(best.into_iter().map(|entry| self.ranking.nodes[entry as usize]).collect())
     }
 }
